@@ -1,0 +1,26 @@
+# Writes OUTPUT, a C table of the kernel sources in FILES, each named by its path from one of ROOTS.
+set(names "")
+set(texts "")
+set(index 0)
+foreach(file IN LISTS FILES)
+  foreach(root IN LISTS ROOTS)
+    cmake_path(IS_PREFIX root "${file}" inside)
+    if(inside)
+      cmake_path(RELATIVE_PATH file BASE_DIRECTORY "${root}" OUTPUT_VARIABLE name)
+    endif()
+  endforeach()
+  file(READ "${file}" text)
+  string(REPLACE "\\" "\\\\" text "${text}")
+  string(REPLACE "\"" "\\\"" text "${text}")
+  string(REPLACE "?" "\\?" text "${text}")
+  string(REPLACE "\r" "" text "${text}")
+  string(REPLACE "\n" "\\n\"\n\"" text "${text}")
+  string(APPEND names "\"${name}\",\n")
+  string(APPEND texts "\"${text}\",\n")
+  math(EXPR index "${index} + 1")
+endforeach()
+string(SHA256 digest "${names}${texts}")
+file(WRITE "${OUTPUT}" "const int vox_source_count = ${index};
+const char vox_source_digest[] = \"${digest}\";
+const char *const vox_source_names[] = {\n${names}};
+const char *const vox_source_texts[] = {\n${texts}};\n")

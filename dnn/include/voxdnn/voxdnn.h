@@ -1,0 +1,12 @@
+/* voxdnn: 3D convolution operators. This header brings in the convolution API. */
+#ifndef VOXDNN_VOXDNN_H
+#define VOXDNN_VOXDNN_H
+
+#include "voxdnn/handle.h"
+#include "voxdnn/measure.h"
+#include "voxdnn/operator.h"
+#include "voxdnn/plan.h"
+#include "voxdnn/problem.h"
+#include "voxdnn/status.h"
+
+#endif

@@ -1,0 +1,51 @@
+/* Facts about a valid problem that many algorithms need. */
+#ifndef VOX_COMMON_CONV_H
+#define VOX_COMMON_CONV_H
+
+#include <stdbool.h>
+
+#include "common/conv.cuh"
+#include "voxdnn/algorithm.h"
+
+enum {
+    VOX_FORWARD_PACK = 1 << VOX_FORWARD,
+    VOX_DATA_PACK = 1 << VOX_BACKWARD_DATA,
+    VOX_FILTER_PACK = 1 << VOX_BACKWARD_FILTER,
+    VOX_ALL_PACKS = VOX_FORWARD_PACK | VOX_DATA_PACK | VOX_FILTER_PACK,
+    VOX_EXACT_FEATURES = VOX_FEATURE_EPILOGUE | VOX_FEATURE_BIAS_GRADIENT |
+                         VOX_FEATURE_PADDING_MODES | VOX_FEATURE_FRAMES | VOX_FEATURE_F32_OUTPUT |
+                         VOX_FEATURE_FILTER_GROUP_STRIDE,
+};
+
+static inline int64_t vox_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+static inline int64_t vox_round_up(int64_t a, int64_t b) { return vox_ceil_div(a, b) * b; }
+static inline int64_t vox_min(int64_t a, int64_t b) { return a < b ? a : b; }
+static inline int64_t vox_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
+/* The problem's geometry. Each view's `data` is NULL. */
+vox_conv vox_conv_of(const vox_problem *problem);
+
+/* Sets the views' pointers from operands by role. Cheap enough for each run. */
+void vox_conv_bind(vox_conv *conv, const vox_problem *problem, void *const operand[VOX_ROLES]);
+
+/* The vox_feature bits that the problem uses. */
+uint32_t vox_problem_features(const vox_problem *problem);
+
+/* The type of the pass's two inputs. */
+vox_dtype vox_input_dtype(const vox_problem *problem);
+
+/* The bytes of all operands, each moved once. */
+double vox_problem_bytes(const vox_problem *problem);
+
+/* True if the tensor has no gaps in that layout. Axes of size 1 do not count. */
+bool vox_tensor_is_dense(const vox_tensor *tensor, vox_layout layout);
+
+/* The most elements, a power of two of at most 16 bytes, that one aligned access can take along
+ * `axis` from any multiple of that count: 1 unless the axis has stride 1, and limited by the
+ * alignment and the other axes' strides. The axis's size need not be a multiple of it. */
+int vox_tensor_vector(const vox_tensor *tensor, int axis);
+
+/* The alignment that is left when the pointer moves by any multiple of `elements`. */
+int32_t vox_alignment_after(const vox_tensor *tensor, int64_t elements);
+
+#endif
