@@ -1,0 +1,24 @@
+/* The CUDA backend's device: a real GPU or a described one. */
+#ifndef VOX_CUDA_RUNTIME_DEVICE_H
+#define VOX_CUDA_RUNTIME_DEVICE_H
+
+#include "common/device.h"
+
+typedef struct vox_cuda_device {
+    vox_device base;
+    int handle;    /* CUdevice */
+    void *context; /* the primary context; NULL on a described device */
+    struct vox_module_cache *modules;
+    struct vox_vendors *vendors;
+} vox_cuda_device;
+
+/* Opens "cuda", "cuda:N" or a described GPU such as "sm_90". A name of none of these forms is
+ * VOX_BAD_ARGUMENT, and a GPU that is absent or unusable is VOX_DEVICE_ERROR. */
+vox_status vox_cuda_open(const char *name, vox_device **device);
+
+/* For use between the backend's `enter` and `leave`, round driver calls that allocate, load or
+ * unload: lets this thread make them while some stream is being captured. */
+int vox_capture_relax(void);
+void vox_capture_restore(int mode);
+
+#endif

@@ -1,0 +1,40 @@
+/* The part of NVRTC that we use, declared here so that the build needs no CUDA headers. */
+#ifndef VOX_CUDA_RUNTIME_NVRTC_H
+#define VOX_CUDA_RUNTIME_NVRTC_H
+
+#include "common/text.h"
+
+/* X(name, parameters). Each returns an nvrtcResult, which is 0 for success. */
+#define VOX_NVRTC_FUNCTIONS(X)                                                                     \
+    X(nvrtcVersion, (int *major, int *minor))                                                      \
+    X(nvrtcGetNumSupportedArchs, (int *count))                                                     \
+    X(nvrtcGetSupportedArchs, (int *architectures))                                                \
+    X(nvrtcCreateProgram, (void **program, const char *source, const char *name, int header_count, \
+                           const char *const *headers, const char *const *header_names))           \
+    X(nvrtcCompileProgram, (void *program, int option_count, const char *const *options))          \
+    X(nvrtcGetProgramLogSize, (void *program, size_t *bytes))                                      \
+    X(nvrtcGetProgramLog, (void *program, char *log))                                              \
+    X(nvrtcGetCUBINSize, (void *program, size_t *bytes))                                           \
+    X(nvrtcGetCUBIN, (void *program, char *cubin))                                                 \
+    X(nvrtcDestroyProgram, (void **program))
+
+/* NULL if NVRTC is there and compiles for compute capability `sm`, else why not. Loads it, once
+ * for the process. */
+const char *vox_nvrtc_refusal(int sm);
+
+/* Appends NVRTC's version and file, which identify the compiler, or why it is missing. */
+void vox_nvrtc_describe(vox_text *text);
+
+/* One allocation: the compiler's report with its NUL, then the cubin. */
+typedef struct vox_binary {
+    char *data;
+    size_t size;
+} vox_binary;
+
+/* Compiles `source`, which may include any embedded file. The caller frees binary->data. */
+vox_status vox_nvrtc_compile(const char *source, const char *name, int sm, vox_binary *binary);
+
+/* Appends all else that shapes the binary: the compiler, its options and the embedded files. */
+void vox_nvrtc_key(int sm, vox_text *key);
+
+#endif
