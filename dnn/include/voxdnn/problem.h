@@ -81,7 +81,7 @@ typedef struct vox_problem {
     vox_mode mode;
     vox_activation activation;
     /* Nonzero: group g's filters start at g * filter_group_stride, and not where the previous
-     * group's would continue. */
+     * group's would continue. So does the filter gradient's residual. */
     int32_t has_filter_group_stride;
     int64_t filter_group_stride;
     double slope;                     /* of VOX_LEAKY_RELU below zero */

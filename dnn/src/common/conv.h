@@ -22,6 +22,34 @@ static inline int64_t vox_round_up(int64_t a, int64_t b) { return vox_ceil_div(a
 static inline int64_t vox_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t vox_max(int64_t a, int64_t b) { return a > b ? a : b; }
 
+/* True if the operand is absent or has no elements. */
+static inline bool vox_tensor_is_empty(const vox_tensor *tensor) {
+    const int64_t *size = tensor->size;
+    return tensor->dtype == VOX_ABSENT || !size[0] || !size[1] || !size[2] || !size[3] || !size[4];
+}
+
+static inline int64_t vox_frame_count(const vox_problem *problem) {
+    const vox_tensor *frames = &problem->operand[VOX_FRAMES];
+    return frames->dtype == VOX_ABSENT ? 0 : frames->size[2];
+}
+
+/* True for the pass's output and the bias gradient. */
+static inline bool vox_is_written(const vox_problem *problem, vox_role role) {
+    return role == vox_problem_output(problem) ||
+           (role == VOX_BIAS && problem->pass == VOX_BACKWARD_FILTER);
+}
+
+/* True for w and the filter gradient's residual, whose first axis holds the groups. */
+static inline bool vox_is_filter_shaped(const vox_problem *problem, vox_role role) {
+    return role == VOX_W || (role == VOX_RESIDUAL && problem->pass == VOX_BACKWARD_FILTER);
+}
+
+/* Elements from one group's part of an operand to the next group's. */
+int64_t vox_group_stride(const vox_problem *problem, vox_role role);
+
+/* "x", "bias" and so on, for messages. */
+const char *vox_role_name(vox_role role);
+
 /* The problem's geometry. Each view's `data` is NULL. */
 vox_conv vox_conv_of(const vox_problem *problem);
 
