@@ -16,9 +16,8 @@ typedef struct vox_cuda_device {
  * VOX_BAD_ARGUMENT, and a GPU that is absent or unusable is VOX_DEVICE_ERROR. */
 vox_status vox_cuda_open(const char *name, vox_device **device);
 
-/* For use between the backend's `enter` and `leave`, round driver calls that allocate, load or
- * unload: lets this thread make them while some stream is being captured. */
-int vox_capture_relax(void);
-void vox_capture_restore(int mode);
+static inline vox_cuda_device *vox_cuda_device_of(vox_device *device) {
+    return (vox_cuda_device *)device;
+}
 
 #endif

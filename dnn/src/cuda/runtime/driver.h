@@ -4,6 +4,7 @@
 #ifndef VOX_CUDA_RUNTIME_DRIVER_H
 #define VOX_CUDA_RUNTIME_DRIVER_H
 
+#include "cuda/runtime/library.h"
 #include "voxdnn/status.h"
 
 /* Each is the header's constant of the same name without VOX_. */
@@ -91,9 +92,7 @@ typedef struct vox_cu_launch_config {
        int promotion, int fill))
 
 typedef struct vox_driver {
-#define VOX_MEMBER(name, parameters) int(*name) parameters;
-    VOX_DRIVER_FUNCTIONS(VOX_MEMBER)
-#undef VOX_MEMBER
+    VOX_DRIVER_FUNCTIONS(VOX_FUNCTION_MEMBER)
 } vox_driver;
 
 /* Usable once vox_driver_load has succeeded. */
@@ -104,5 +103,10 @@ vox_status vox_driver_load(void);
 
 /* Turns a CUresult into a status. `action` completes "cannot ...". */
 vox_status vox_cu_check(int result, const char *action);
+
+/* Bracket driver calls that allocate, load or unload: they let this thread make them while some
+ * stream is being captured. */
+int vox_capture_relax(void);
+void vox_capture_restore(int mode);
 
 #endif

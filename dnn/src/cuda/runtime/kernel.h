@@ -38,6 +38,11 @@ void vox_define_problem(vox_text *constants, const vox_problem *problem);
 vox_status vox_cuda_kernel(vox_plan *plan, const char *file, const char *entry,
                            const vox_text *constants, const vox_kernel **kernel);
 
+/* The same for an owner that is not a plan, with the device's context current. */
+vox_status vox_kernel_create(vox_device *device, const char *file, const char *entry,
+                             const char *constants, vox_kernel **kernel);
+void vox_kernel_destroy(void *kernel); /* NULL is ignored */
+
 vox_status vox_cuda_launch(const vox_kernel *kernel, const vox_launch *launch, const void *argument,
                            void *stream);
 

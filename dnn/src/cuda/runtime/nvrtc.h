@@ -22,7 +22,7 @@
  * for the process. */
 const char *vox_nvrtc_refusal(int sm);
 
-/* Appends NVRTC's version and file, which identify the compiler, or why it is missing. */
+/* Appends NVRTC's version, or why it is missing. */
 void vox_nvrtc_describe(vox_text *text);
 
 /* One allocation: the compiler's report with its NUL, then the cubin. */
@@ -31,10 +31,10 @@ typedef struct vox_binary {
     size_t size;
 } vox_binary;
 
-/* Compiles `source`, which may include any embedded file. The caller frees binary->data. */
-vox_status vox_nvrtc_compile(const char *source, const char *name, int sm, vox_binary *binary);
+/* Compiles the embedded `file` after `constants`. The caller frees binary->data. */
+vox_status vox_nvrtc_compile(const char *file, const char *constants, int sm, vox_binary *binary);
 
-/* Appends all else that shapes the binary: the compiler, its options and the embedded files. */
-void vox_nvrtc_key(int sm, vox_text *key);
+/* Appends all that shapes that binary: the compiler, its options and the sources. */
+void vox_nvrtc_key(const char *file, const char *constants, int sm, vox_text *key);
 
 #endif

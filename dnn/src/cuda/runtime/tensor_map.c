@@ -1,0 +1,66 @@
+/* TMA descriptors. Elements are moved as unsigned integers of their size. */
+#include <string.h>
+
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/kernel.h"
+
+enum { MAP_BYTES = 128 };
+
+static int type_of(int element_bytes) {
+    switch (element_bytes) {
+    case 1: return VOX_CU_TENSOR_MAP_DATA_TYPE_UINT8;
+    case 2: return VOX_CU_TENSOR_MAP_DATA_TYPE_UINT16;
+    case 4: return VOX_CU_TENSOR_MAP_DATA_TYPE_UINT32;
+    default: return VOX_CU_TENSOR_MAP_DATA_TYPE_UINT64;
+    }
+}
+
+static int swizzle_of(int bytes) {
+    switch (bytes) {
+    case 32: return VOX_CU_TENSOR_MAP_SWIZZLE_32B;
+    case 64: return VOX_CU_TENSOR_MAP_SWIZZLE_64B;
+    case 128: return VOX_CU_TENSOR_MAP_SWIZZLE_128B;
+    default: return VOX_CU_TENSOR_MAP_SWIZZLE_NONE;
+    }
+}
+
+/* The driver's message does not say which rule was broken, so ours shows the whole shape. */
+static vox_status fail_to_encode(int result, const vox_tensor_map_shape *shape, const void *data) {
+    vox_text action = {0};
+    vox_append(&action, "make a tensor map at %p of %d-byte elements, swizzle %d, pixels %u", data,
+               shape->element_bytes, shape->swizzle_bytes, shape->pixels);
+    for (int axis = 0; axis < shape->rank && axis < 5; axis++)
+        vox_append(&action, ", [size %llu stride %llu box %u step %u]",
+                   (unsigned long long)shape->size[axis],
+                   (unsigned long long)shape->stride_bytes[axis], shape->box[axis],
+                   shape->step[axis]);
+    const vox_status status =
+        vox_cu_check(result, action.failed ? "make a tensor map" : action.data);
+    vox_text_free(&action);
+    return status;
+}
+
+vox_status vox_cuda_tensor_map(const vox_plan *plan, const vox_tensor_map_shape *shape,
+                               const void *data, void *map) {
+    if (vox_plan_device(plan)->info.described)
+        return vox_fail(VOX_DEVICE_ERROR, "a described device cannot run");
+    _Alignas(MAP_BYTES) uint64_t encoded[MAP_BYTES / 8];
+    uint32_t step[5];
+    for (int axis = 0; axis < 5; axis++) step[axis] = shape->step[axis] ? shape->step[axis] : 1;
+    const int type = type_of(shape->element_bytes), swizzle = swizzle_of(shape->swizzle_bytes);
+    const int result =
+        shape->pixels
+            ? vox_cu.cuTensorMapEncodeIm2col(
+                  encoded, type, (uint32_t)shape->rank, (void *)data, shape->size,
+                  shape->stride_bytes + 1, shape->lower_corner, shape->upper_corner, shape->box[0],
+                  shape->pixels, step, VOX_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                  VOX_CU_TENSOR_MAP_L2_PROMOTION_L2_128B, VOX_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE)
+            : vox_cu.cuTensorMapEncodeTiled(encoded, type, (uint32_t)shape->rank, (void *)data,
+                                            shape->size, shape->stride_bytes + 1, shape->box, step,
+                                            VOX_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                                            VOX_CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                            VOX_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    if (result != 0) return fail_to_encode(result, shape, data);
+    memcpy(map, encoded, MAP_BYTES);
+    return VOX_OK;
+}
