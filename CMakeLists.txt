@@ -10,7 +10,18 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE)
+
+option(VOXDNN_COMMAND "Build the voxdnn command (needs jansson)" ON)
+option(VOXDNN_TESTS "Build the tests (needs Check)" ${PROJECT_IS_TOP_LEVEL})
+set(VOXDNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+if(VOXDNN_SANITIZE)
+  add_compile_options(-fsanitize=${VOXDNN_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${VOXDNN_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
+set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 set(source_root ${PROJECT_SOURCE_DIR}/dnn/src)
 set(generated ${PROJECT_BINARY_DIR}/generated)
@@ -27,24 +38,56 @@ add_custom_command(
   DEPENDS ${kernels} cmake/embed.cmake
   VERBATIM)
 
-# Each "const vox_algorithm NAME =" under a folder joins that folder's NULL-terminated list.
-set(packs "#include \"voxdnn/algorithm.h\"\n")
-foreach(folder common cpu cuda)
-  file(GLOB_RECURSE files dnn/src/${folder}/*.c)
-  set(members "")
-  foreach(file IN LISTS files)
-    file(STRINGS ${file} lines REGEX "^const vox_algorithm [a-z0-9_]+ =")
-    foreach(line IN LISTS lines)
-      string(REGEX REPLACE "^const vox_algorithm ([a-z0-9_]+) =.*" "\\1" name "${line}")
-      string(APPEND packs "extern const vox_algorithm ${name};\n")
-      string(APPEND members "&${name}, ")
-    endforeach()
-  endforeach()
-  string(APPEND packs "const vox_algorithm *const vox_${folder}_algorithms[] = {${members}0};\n")
-endforeach()
-file(CONFIGURE OUTPUT ${generated}/packs.c CONTENT "${packs}" @ONLY)
+add_custom_command(
+  OUTPUT ${generated}/packs.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${source_root} -DOUTPUT=${generated}/packs.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/packs.cmake
+  DEPENDS ${sources} cmake/packs.cmake
+  VERBATIM)
 
+# The tests link these objects, so that they reach internal functions too.
 add_library(voxdnn_objects OBJECT ${sources} ${generated}/sources.c ${generated}/packs.c)
 target_include_directories(voxdnn_objects PUBLIC dnn/include dnn/src)
 target_compile_definitions(voxdnn_objects PRIVATE VOX_VERSION="${PROJECT_VERSION}")
-target_link_libraries(voxdnn_objects PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(voxdnn_objects PUBLIC ${system_libraries})
+
+add_library(voxdnn_shared SHARED $<TARGET_OBJECTS:voxdnn_objects>)
+target_link_options(voxdnn_shared PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set_target_properties(voxdnn_shared PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# The archive holds one object with its hidden symbols made local, so it too exports only the API.
+add_custom_command(
+  OUTPUT voxdnn.o
+  COMMAND ${CMAKE_LINKER} -r $<TARGET_OBJECTS:voxdnn_objects> -o voxdnn.o
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden voxdnn.o
+  DEPENDS voxdnn_objects $<TARGET_OBJECTS:voxdnn_objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(voxdnn_static STATIC ${PROJECT_BINARY_DIR}/voxdnn.o)
+
+foreach(kind shared static)
+  set_target_properties(voxdnn_${kind} PROPERTIES OUTPUT_NAME voxdnn LINKER_LANGUAGE C)
+  target_include_directories(voxdnn_${kind} INTERFACE
+                             $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/dnn/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(voxdnn_${kind} PRIVATE ${system_libraries})
+endforeach()
+set_target_properties(voxdnn_shared PROPERTIES EXPORT_NAME voxdnn)
+add_library(voxdnn::voxdnn ALIAS voxdnn_shared)
+add_library(voxdnn::voxdnn_static ALIAS voxdnn_static)
+include(cmake/install.cmake)
+
+if(VOXDNN_COMMAND)
+  find_library(JANSSON_LIBRARY libjansson.a REQUIRED)
+  file(GLOB command_sources CONFIGURE_DEPENDS tools/*.c)
+  add_executable(voxdnn_command EXCLUDE_FROM_ALL ${command_sources})
+  set_target_properties(voxdnn_command PROPERTIES OUTPUT_NAME voxdnn)
+  target_link_libraries(voxdnn_command PRIVATE voxdnn_static ${JANSSON_LIBRARY})
+  install(TARGETS voxdnn_command)
+endif()
+
+if(VOXDNN_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

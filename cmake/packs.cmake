@@ -1,0 +1,18 @@
+# Writes OUTPUT. Each "const vox_algorithm NAME =" that starts a line under one of ROOT's folders
+# joins that folder's NULL-terminated list.
+cmake_minimum_required(VERSION 3.22)
+set(packs "#include \"voxdnn/algorithm.h\"\n")
+foreach(folder common cpu cuda)
+  file(GLOB_RECURSE files ${ROOT}/${folder}/*.c)
+  set(members "")
+  foreach(file IN LISTS files)
+    file(STRINGS ${file} lines REGEX "^const vox_algorithm [a-z0-9_]+ =")
+    foreach(line IN LISTS lines)
+      string(REGEX REPLACE "^const vox_algorithm ([a-z0-9_]+) =.*" "\\1" name "${line}")
+      string(APPEND packs "extern const vox_algorithm ${name};\n")
+      string(APPEND members "&${name}, ")
+    endforeach()
+  endforeach()
+  string(APPEND packs "const vox_algorithm *const vox_${folder}_algorithms[] = {${members}0};\n")
+endforeach()
+file(CONFIGURE OUTPUT ${OUTPUT} CONTENT "${packs}" @ONLY)

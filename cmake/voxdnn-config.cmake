@@ -1,0 +1,4 @@
+# Defines voxdnn::voxdnn (shared) and voxdnn::voxdnn_static.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+include(${CMAKE_CURRENT_LIST_DIR}/voxdnn-targets.cmake)

@@ -1,0 +1,14 @@
+/* The vocabulary of problem strings, which problem_parse.c reads and problem_format.c writes. */
+#ifndef VOX_COMMON_PROBLEM_TEXT_H
+#define VOX_COMMON_PROBLEM_TEXT_H
+
+#include "voxdnn/problem.h"
+
+enum { VOX_NAMED_ROLES = VOX_FRAMES + 1, VOX_DEFAULT_ALIGNMENT = 16 };
+
+/* Each list is indexed by its enum, and ends with NULL. */
+extern const char *const vox_pass_words[], *const vox_dtype_words[], *const vox_layout_words[],
+    *const vox_mode_words[], *const vox_padding_words[], *const vox_activation_words[],
+    *const vox_role_words[];
+
+#endif

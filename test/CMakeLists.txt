@@ -1,0 +1,36 @@
+# Each test_NAME.c is a Check program, and each folder with a CMakeLists.txt adds its own targets.
+# Check is linked statically, so that the programs can be copied to a machine with a GPU.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CHECK REQUIRED check)
+find_library(CHECK_LIBRARY NAMES libcheck_pic.a libcheck.a REQUIRED)
+if(subunit IN_LIST CHECK_STATIC_LIBRARIES)
+  find_library(SUBUNIT_LIBRARY libsubunit.a REQUIRED)
+endif()
+
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+add_library(voxdnn_test_support STATIC ${support})
+target_include_directories(voxdnn_test_support PUBLIC .)
+target_compile_definitions(voxdnn_test_support PUBLIC VOX_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                           VOX_BINARY_DIR="${PROJECT_BINARY_DIR}")
+target_link_libraries(voxdnn_test_support PUBLIC voxdnn_objects ${CHECK_LIBRARY} ${SUBUNIT_LIBRARY}
+                      rt)
+
+# A Check program and its CTest entry. The sources define vox_test_suite (support/test.h).
+function(vox_add_test name)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE voxdnn_objects voxdnn_test_support)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+file(GLOB programs CONFIGURE_DEPENDS test_*.c)
+foreach(program IN LISTS programs)
+  cmake_path(GET program STEM name)
+  vox_add_test(${name} ${program})
+endforeach()
+
+file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(folder IN LISTS folders)
+  cmake_path(GET folder PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()
