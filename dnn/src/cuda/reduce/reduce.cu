@@ -1,0 +1,129 @@
+/* Adds slices of partial sums and finishes them. A column is VECTOR adjacent sums. `ways` threads
+ * take every `ways`th slice of it each, and the first of them adds their results in turn.
+ *
+ * Constants: VECTOR, and ORDER, whose octal digits are the axes from the innermost (5: the group).
+ */
+#include "cuda/kernel/epilogue.cuh"
+#include "cuda/reduce/reduce.cuh"
+
+enum { THREADS = VOX_REDUCE_THREADS, SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32 };
+
+VOX_INLINE constexpr int axis_at(int place) { return ORDER >> 3 * place & 7; }
+
+/* Leaves each column's total in the thread of its first way. */
+template <int COUNT> VOX_INLINE void add_ways(sum_t *sum, int ways) {
+    if (ways == 1) return;
+    sum_t *shared = (sum_t *)shared_pointer(dynamic_shared());
+    const int columns = THREADS / ways;
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) shared[i * THREADS + threadIdx.x] = sum[i];
+    __syncthreads();
+    for (int way = 1; way < ways && (int)threadIdx.x < columns; way++)
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) sum[i] += shared[i * THREADS + way * columns + threadIdx.x];
+}
+
+/* Adds slices `first`, `first + step` and so on, with several loads in flight. */
+template <int COUNT>
+VOX_INLINE void add_slices(sum_t *sum, const void *sums, i64 offset, i64 stride, int first,
+                           int step, int slices) {
+    enum { AHEAD = 8 };
+    for (int slice = first; slice < slices; slice += AHEAD * step) {
+        sum_t part[AHEAD][COUNT] = {};
+#pragma unroll
+        for (int j = 0; j < AHEAD; j++)
+            if (slice + j * step < slices)
+                load_values<SUM_DTYPE, COUNT>(part[j], (const char *)sums,
+                                              offset + (slice + j * step) * stride);
+#pragma unroll
+        for (int i = 0; i < COUNT; i++)
+            sum[i] += part[0][i] + part[1][i] + (part[2][i] + part[3][i]) +
+                      (part[4][i] + part[5][i] + (part[6][i] + part[7][i]));
+    }
+}
+
+template <typename Index> VOX_INLINE void locate(int *at, Index column, const unsigned *size) {
+#pragma unroll
+    for (int place = 0; place < VOX_REDUCE_AXES; place++) {
+        at[axis_at(place)] = (int)(column % size[place]) * (place == 0 ? VECTOR : 1);
+        column /= size[place];
+    }
+}
+
+VOX_INLINE void finish_bias_gradient(const vox_reduce_argument &a, unsigned block) {
+    enum { WAYS = 32, COLUMNS = THREADS / WAYS };
+    const vox_partials &partials = a.shape.partials;
+    const int channels = a.conv.groups * a.conv.k;
+    const i64 k = (i64)block * COLUMNS + threadIdx.x % COLUMNS;
+    sum_t sum = 0;
+    wait_for_previous_kernel();
+    if (k < channels)
+        add_slices<1>(&sum, a.sums, partials.bias_offset + k, channels, threadIdx.x / COLUMNS, WAYS,
+                      partials.bias_slices);
+    add_ways<1>(&sum, WAYS);
+    if (k < channels && threadIdx.x < COLUMNS)
+        store_values<BIAS_DTYPE, 1>(a.conv.bias.data, k * a.conv.bias.stride[1], &sum);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    reduce(const __grid_constant__ vox_reduce_argument a) {
+    const vox_reduce_shape &shape = a.shape;
+    let_next_kernel_start();
+    if (PASS == VOX_BACKWARD_FILTER && BIAS_DTYPE && blockIdx.x >= shape.output_blocks)
+        return finish_bias_gradient(a, blockIdx.x - shape.output_blocks);
+
+    const int columns = THREADS / shape.ways, way = threadIdx.x / columns;
+    const i64 column = (i64)blockIdx.x * columns + threadIdx.x % columns;
+    int at[VOX_REDUCE_AXES];
+    if (shape.columns >> 32)
+        locate(at, (u64)column, shape.size);
+    else
+        locate(at, (u32)column, shape.size);
+    i64 offset = at[5] * shape.partials.group_stride;
+#pragma unroll
+    for (int axis = 0; axis < 5; axis++) offset += at[axis] * shape.partials.stride[axis];
+
+    sum_t sum[VECTOR] = {};
+    wait_for_previous_kernel();
+    if (column < shape.columns)
+        add_slices<VECTOR>(sum, a.sums, offset, shape.partials.slice_stride, way, shape.ways,
+                           shape.partials.slices);
+    add_ways<VECTOR>(sum, shape.ways);
+    if (way > 0 || column >= shape.columns) return;
+#pragma unroll
+    for (int i = 0; i < VECTOR; i++, at[axis_at(0)]++)
+        if (PASS == VOX_BACKWARD_FILTER)
+            store_filter_gradient(a.conv, sum[i], at[5], at[0], at[1], at[2], at[3], at[4]);
+        else
+            store_output(a.conv, sum[i], at[0], at[1], at[2], at[3], at[4]);
+}
+
+#if PASS == 2 && BIAS_DTYPE
+
+/* Bias slice blockIdx.y, from its share of y's rows. A block takes 32 channels where those are
+ * adjacent, and else one. */
+extern "C" __global__ void __launch_bounds__(THREADS)
+    sum_bias(const __grid_constant__ vox_reduce_argument a) {
+    const vox_conv &conv = a.conv;
+    const int columns = conv.y.stride[1] == 1 ? 32 : 1, channels = conv.groups * conv.k;
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const i64 k = (i64)blockIdx.x * columns + lane % columns;
+    const i64 planes = (i64)conv.batch * conv.out[0], rows = planes * conv.out[1];
+    double total = 0;
+    for (i64 row = blockIdx.y * (THREADS / 32) + warp; row < rows && k < channels;
+         row += gridDim.y * (THREADS / 32)) {
+        const i64 plane = row / conv.out[1];
+        const i64 first = view_offset(conv.y, (int)(plane / conv.out[0]), (int)k,
+                                      (int)(plane % conv.out[0]), (int)(row % conv.out[1]), 0);
+#pragma unroll 8
+        for (i64 w = lane / columns; w < conv.out[2]; w += 32 / columns)
+            total += load_value<IN_DTYPE>(conv.y.data, first + w * conv.y.stride[4]);
+    }
+    for (int step = 16; step >= columns; step /= 2) total += __shfl_xor_sync(~0u, total, step);
+    sum_t sum = (sum_t)total;
+    add_ways<1>(&sum, THREADS / 32);
+    if ((int)threadIdx.x < columns && k < channels)
+        ((sum_t *)a.sums)[a.shape.partials.bias_offset + (i64)blockIdx.y * channels + k] = sum;
+}
+
+#endif
