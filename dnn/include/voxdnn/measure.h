@@ -5,13 +5,15 @@
 #include "voxdnn/plan.h"
 
 /* A problem's operands on the device, filled with seeded normal random values. One thread at a
- * time may use it. */
+ * time may use it. Destroy it before its handle. */
 typedef struct vox_trial vox_trial;
 
 typedef struct vox_verdict {
     uint32_t struct_size;
     int passed;
-    double error;    /* the largest difference from the f64 reference, over the largest output */
+    /* The largest difference from the f64 reference, over the largest output. Infinite if any
+     * output was left unwritten or not finite, or memory beside it or the workspace changed. */
+    double error;
     double bound;    /* what the type and the plan's attributes allow */
     int64_t outputs; /* how many were compared: all of a small problem, a sample of a large one */
 } vox_verdict;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/trial.h"
+
 extern const vox_algorithm *const vox_cpu_algorithms[];
 
 static void close_device(vox_device *device) { free(device); }
@@ -41,6 +43,7 @@ static const vox_backend backend = {
     .free = free_memory,
     .copy = copy,
     .synchronize = synchronize,
+    .trial = &vox_cpu_trial,
 };
 
 vox_status vox_cpu_open(vox_device **device) {

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/trial.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/module.h"
 #include "cuda/runtime/nvrtc.h"
@@ -195,6 +196,7 @@ static const vox_backend backend = {
     .synchronize = synchronize,
     .enter = enter,
     .leave = leave,
+    .trial = &vox_cuda_trial,
 };
 
 /* The number that makes up the rest of `name` after `prefix`, or -1. */
