@@ -28,6 +28,7 @@ static const char usage[] =
     "  --allow A,B                  lift a default, as in --allow reduced_precision\n"
     "  --algo POLICIES              as VOXDNN_ALGO; profile, check and warm --all try only these\n"
     "  --set dtype=bf16,pass=fwd    replace keys of every problem; repeat for more configurations\n"
+    "  --multiplier FILE            take every product from this table\n"
     "  --only TEXT                  only the rows whose family, layer or problem holds TEXT\n"
     "  --variants                   algos, profile, check: every variant of each algorithm\n"
     "  --all                        warm: every variant of each algorithm\n"
@@ -54,6 +55,7 @@ static const struct option options[] = {
     {"json", no_argument, NULL, 'j'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
+    {"multiplier", required_argument, NULL, 'm'},
     {0},
 };
 
@@ -81,6 +83,9 @@ static void read_option(settings *s, int letter) {
     case 'l': add_attributes("--allow", &s->options.allow); break;
     case 'a': s->options.policy = optarg; break;
     case 's': s->sets[s->set_count++] = optarg; break;
+    case 'm':
+        if (vox_multiplier_load(optarg, &s->multiplier)) misuse("--multiplier", vox_last_error());
+        break;
     case 'o': s->only = optarg; break;
     case 'v': s->variants = true; break;
     case 'A': s->all = s->variants = true; break;

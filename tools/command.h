@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "voxdnn/multiplier.h"
 #include "voxdnn/voxdnn.h"
 
 /* Exit codes. The largest that any problem earns is the command's. */
@@ -14,6 +15,7 @@ typedef enum verb { ALGOS, PROFILE, BENCH, CHECK, WARM, INFO } verb;
 typedef struct settings {
     verb verb;
     const char *device, *only;
+    const vox_multiplier *multiplier;
     vox_options options;
     const char **sets; /* each --set; one NULL if there is none */
     int set_count;

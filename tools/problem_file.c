@@ -46,6 +46,7 @@ static void add_job(source *from, const char *family, const char *layer, const c
         complain(from, vox_last_error());
         return;
     }
+    if (from->settings->multiplier) j.problem.multiplier = from->settings->multiplier;
     char spelling[VOX_PROBLEM_TEXT];
     vox_problem_format(&j.problem, spelling, sizeof spelling);
     j.text = vox_needed(strdup(spelling));

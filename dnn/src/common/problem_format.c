@@ -8,6 +8,7 @@
 
 #include "common/conv.h"
 #include "common/problem_text.h"
+#include "voxdnn/multiplier.h"
 
 const char *const vox_pass_words[] = {"fwd", "bwd_data", "bwd_filter", NULL};
 const char *const vox_dtype_words[] = {"no", "f16", "bf16", "f32", "f64", NULL};
@@ -148,6 +149,7 @@ size_t vox_problem_format(const vox_problem *p, char *text, size_t capacity) {
         vox_layout_words[layout], vox_pass_words[p->pass]);
     if (p->mode) put(&out, ",mode=%s", vox_mode_words[p->mode]);
     if (p->operand[VOX_FRAMES].dtype) put_list(&out, ",frames", &p->operand[VOX_FRAMES].size[2], 1);
+    if (p->multiplier) put(&out, ",multiplier=%s", vox_multiplier_name(p->multiplier));
     put_epilogue(&out, p);
     put_views(&out, p, layout);
     return (size_t)snprintf(text, capacity, "%s", out.text);

@@ -9,6 +9,7 @@
 
 #include "common/conv.h"
 #include "common/problem_text.h"
+#include "voxdnn/multiplier.h"
 
 #define SPACES " \t\r\n"
 
@@ -16,13 +17,13 @@
 // clang-format off
 enum key {
     N, C, K, GROUPS, IN, FILTER, STRIDE, DILATION, PAD, PADDING, DTYPE, LAYOUT, PASS, MODE, FRAMES,
-    OUT_DTYPE, SCALE, BIAS, RESIDUAL, ACTIVATION, SLOPE, FILTER_GROUP_STRIDE, ALIGN,
+    OUT_DTYPE, SCALE, BIAS, RESIDUAL, ACTIVATION, SLOPE, FILTER_GROUP_STRIDE, MULTIPLIER, ALIGN,
     ROLE_STRIDES, ROLE_ALIGN = ROLE_STRIDES + VOX_NAMED_ROLES, KEYS = ROLE_ALIGN + VOX_NAMED_ROLES
 };
 static const char *const key_words[KEYS + 1] = {
     "n", "c", "k", "groups", "in", "filter", "stride", "dilation", "pad", "padding", "dtype",
     "layout", "pass", "mode", "frames", "out_dtype", "scale", "bias", "residual", "activation",
-    "slope", "filter_group_stride", "align",
+    "slope", "filter_group_stride", "multiplier", "align",
     "x_strides", "w_strides", "y_strides", "scale_strides", "bias_strides", "residual_strides",
     "frames_strides",
     "x_align", "w_align", "y_align", "scale_align", "bias_align", "residual_align", "frames_align",
@@ -284,6 +285,8 @@ static void read_problem(reader *r, vox_problem *p) {
     p->has_filter_group_stride = r->value[FILTER_GROUP_STRIDE] != NULL;
     if (p->has_filter_group_stride)
         read_list(r, FILTER_GROUP_STRIDE, 1, &p->filter_group_stride, NULL);
+    if (r->value[MULTIPLIER] && !r->status)
+        r->status = vox_multiplier_find(r->value[MULTIPLIER], &p->multiplier);
 }
 
 vox_status vox_problem_parse(const char *text, const char *overrides, vox_problem *problem) {
