@@ -1,0 +1,114 @@
+/* The host's twin of cuda/kernel/ptx.cuh, which documents each wrapper. */
+#pragma once
+
+#include "common/conv.cuh"
+#include "cuda/kernel/tensor_map.cuh"
+
+#define MMA_TYPE (IN_DTYPE == 1 ? EMU_F16 : EMU_BF16)
+
+inline u32 pack_f16(float low, float high) {
+    return emu_narrow(low, EMU_F16) | emu_narrow(high, EMU_F16) << 16;
+}
+inline u32 pack_bf16(float low, float high) {
+    return emu_narrow(low, EMU_BF16) | emu_narrow(high, EMU_BF16) << 16;
+}
+inline float f16_to_float(u16 bits) { return emu_widen(bits, EMU_F16); }
+
+inline u32 dynamic_shared() { return 1024; }
+inline void *shared_pointer(u32 address) { return __cvta_shared_to_generic(address); }
+#define dynamic_shared_memory ((char *)shared_pointer(dynamic_shared()))
+inline void barrier_sync(int id, int threads) { emu_barrier(id, threads, 1, 0); }
+inline void barrier_arrive(int id, int threads) { emu_barrier(id, threads, 0, 0); }
+inline void prefetch_l2(const void *) {}
+template <int COUNT> void pin(float *) {}
+inline u32 opaque(u32 value) { return value; }
+inline void wait_for_previous_kernel() { emu_wait_for_previous_kernel(); }
+inline void let_next_kernel_start() {}
+
+template <bool TRANSPOSE> void load_matrices(u32 *r, u32 address) {
+    emu_load_matrices(r, address, 4, TRANSPOSE);
+}
+inline u32 transpose_matrix(u32 r) { return emu_transpose_matrix(r); }
+
+#if __CUDA_ARCH__ >= 800
+
+template <int BYTES> void copy_async(u32 to, const void *from, int valid) {
+    emu_copy_async(to, from, BYTES, valid);
+}
+inline void copy_commit() { emu_copy_commit(); }
+template <int PENDING> void copy_wait() { emu_copy_wait(PENDING); }
+inline void mma_16x8x16(float *d, const u32 *a, const u32 *b) { emu_mma(d, a, b, 16, MMA_TYPE); }
+inline void mma_16x8x8(float *d, const u32 *a, u32 b) { emu_mma(d, a, &b, 8, MMA_TYPE); }
+inline void mma_16x8x4(double *d, const double *a, double b) { emu_mma_f64(d, a, &b, 4); }
+
+#endif
+#if __CUDA_ARCH__ >= 900
+
+template <bool TRANSPOSE> void store_matrices(u32 address, const u32 *r) {
+    emu_store_matrices(address, r, 4, TRANSPOSE);
+}
+inline void fence_async_proxy() { emu_fence_async_proxy(); }
+
+inline u32 cluster_rank() { return emu_cluster_rank(); }
+inline void cluster_sync() { emu_cluster_arrive(), emu_cluster_wait(); }
+inline void *cluster_pointer(u32 address, u32 rank) { return emu_shared_pointer(address, rank); }
+
+inline void mbarrier_init(u32 barrier, int arrivals) { emu_mbarrier_init(barrier, arrivals); }
+inline void mbarrier_arrive_at(u32 barrier, u32 rank) { emu_mbarrier_arrive(barrier, rank, 1, 0); }
+inline void mbarrier_arrive(u32 barrier) { mbarrier_arrive_at(barrier, cluster_rank()); }
+inline void mbarrier_arrive_expect(u32 barrier, u32 bytes) {
+    emu_mbarrier_arrive(barrier, cluster_rank(), 1, bytes);
+}
+inline void mbarrier_arrive_after_copies(u32 barrier) { emu_mbarrier_arrive_after_copies(barrier); }
+inline void mbarrier_wait(u32 barrier, u32 parity) { emu_mbarrier_wait(barrier, parity); }
+
+inline void bulk_load(u32 to, const void *from, u32 bytes, u32 barrier) {
+    emu_bulk_load(to, from, bytes, barrier);
+}
+inline void bulk_store(void *to, u32 from, u32 bytes) { emu_bulk_store(to, from, bytes); }
+inline void tensor_map_prefetch(const tensor_map *) {}
+inline void tensor_load_multicast(u32 to, const tensor_map *map, const int *at, u32 barrier,
+                                  u16 blocks) {
+    emu_tensor_load(to, map, at, nullptr, barrier, blocks);
+}
+inline void tensor_load_im2col(u32 to, const tensor_map *map, const int *at, const int *offset,
+                               u32 barrier) {
+    emu_tensor_load(to, map, at, offset, barrier, 1 << cluster_rank());
+}
+inline void tensor_load(u32 to, const tensor_map *map, const int *at, u32 barrier) {
+    tensor_load_im2col(to, map, at, nullptr, barrier);
+}
+inline void tensor_store(const tensor_map *map, const int *at, u32 from) {
+    emu_tensor_store(map, at, from);
+}
+inline void bulk_commit() { emu_bulk_commit(); }
+template <int PENDING> void bulk_wait_read() { emu_bulk_wait(PENDING); }
+
+#endif
+#if __CUDA_ARCH__ == 900
+
+template <int REGISTERS> void take_registers() {}
+template <int REGISTERS> void give_registers() {}
+
+inline u64 matrix_descriptor(u32 address, u32 leading, u32 stride, int swizzle) {
+    const u64 mode = swizzle ? 9 - __ffs(swizzle) : 0;
+    return emu_join((address & 0x3ffff) >> 4 | leading >> 4 << 16, stride >> 4) | mode << 62;
+}
+
+template <int N, int TA = 0, int TB = 0> UNCHECKED void wgmma(float *d, u64 a, u64 b, int add = 1) {
+    static_assert(N % 8 == 0 && N >= 8 && N <= 256);
+    const emu_wgmma mine = {d, nullptr, a, b, N, TA, TB, add, MMA_TYPE};
+    emu_wgmma_issue(&mine);
+}
+
+template <int N, int TA = 0, int TB = 0>
+UNCHECKED void wgmma(float *d, const u32 *a, u64 b, int add = 1) {
+    const emu_wgmma mine = {d, a, 0, b, N, 0, TB, add, MMA_TYPE};
+    emu_wgmma_issue(&mine);
+}
+
+inline void wgmma_fence() { emu_wgmma_fence(); }
+inline void wgmma_commit() { emu_wgmma_commit(); }
+template <int PENDING> void wgmma_wait() { emu_wgmma_wait(PENDING); }
+
+#endif
