@@ -30,6 +30,9 @@ typedef struct vox_variant {
     int child_count;
     const vox_problem *children; /* copied by vox_offer */
     double child_runs;           /* how often each child runs; 0 means once */
+    /* Optional, for a wrapper that packs nothing itself: the bytes from its filter to each child's,
+     * in every run. A caller can then pack the children's filters beforehand. */
+    const int64_t *child_filter_offsets;
 } vox_variant;
 
 typedef struct vox_query vox_query;
@@ -55,6 +58,8 @@ typedef struct vox_algorithm {
     void (*release)(void *state);
     /* Optional. For an algorithm that stands for a cuDNN enum: its value in each pass. */
     const int *cudnn_enums;
+    /* Nonzero if `offer` is slow. It is then asked last, when vox_query_bound is at its lowest. */
+    int asked_last;
 } vox_algorithm;
 
 /* Adds an algorithm to the handle's packs. The table must outlive the handle and its plans. */
@@ -63,7 +68,12 @@ VOX_API vox_status vox_register_algorithm(vox_handle *handle, const vox_algorith
 /* The handle that is asking. */
 VOX_API vox_handle *vox_query_handle(const vox_query *query);
 
-/* Offers a variant. The planner chooses its children under the caller's limits. */
+/* The seconds that a variant must beat to matter, so that `offer` can refuse before doing slow
+ * work. Infinite if nothing qualifies yet, or if the caller wants every algorithm's answer. */
+VOX_API double vox_query_bound(const vox_query *query);
+
+/* Offers a variant. The planner chooses its children under the caller's limits. A wrapper is
+ * never asked about its own descendants, and wrappers nest at most four deep. */
 VOX_API void vox_offer(vox_query *query, const vox_variant *variant);
 
 /* Says why the algorithm does not apply, in words that tell the user what to change. */

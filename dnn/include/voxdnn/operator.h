@@ -1,5 +1,6 @@
 /* An operator is Convolution3DForward, BackwardData or BackwardFilter, by its problem's pass, with
- * the caller's limits. It lists its algorithm pack and runs the heuristic. It compiles nothing. */
+ * the caller's limits. It lists its algorithm pack and runs the heuristic. It compiles nothing,
+ * unless its strategy is to profile. */
 #ifndef VOXDNN_OPERATOR_H
 #define VOXDNN_OPERATOR_H
 
@@ -12,7 +13,8 @@ typedef enum vox_attribute {
     VOX_USABLE_DEPEND_ON_SHAPE = 4,   /* may refuse when only batch or spatial sizes change */
     VOX_ACCURACY_DEPEND_ON_BATCH = 8, /* a sample's bits may depend on the batch round it */
     VOX_REDUCED_PRECISION = 16,       /* rounds operands or sums below f32; forbidden by default */
-    VOX_NONLOCAL = 32, /* a value can disturb outputs whose window misses it; forbidden by default */
+    VOX_NONLOCAL =
+        32, /* a value can disturb outputs whose window misses it; forbidden by default */
 } vox_attribute;
 
 typedef enum vox_strategy {
@@ -33,6 +35,14 @@ typedef struct vox_options {
     /* NULL, or a list in VOXDNN_ALGO's form, which it overrides: "rolling[8x16]",
      * "group/cudnn_implicit_gemm,auto", "-cudnn_graph". */
     const char *policy;
+    /* Nonzero: choose as for this batch size, so that all batch sizes share one choice and one
+     * tuning record. Where that choice does not apply, the batch gets its own. */
+    int64_t shared_batch;
+    /* Nonzero: equal samples give equal bits in any batch, if shared_batch (here 1 by default) and
+     * all else stay the same. The filter gradient, which sums over the batch, ignores it. */
+    int32_t batch_invariant;
+    /* Profiling starts no candidate after this many seconds. 0 stands for 10. */
+    float profile_seconds;
 } vox_options;
 
 /* An algorithm's answer for one problem. The library owns it. */

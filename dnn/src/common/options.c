@@ -1,0 +1,105 @@
+/* Options and the names of attributes. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "common/error.h"
+#include "common/request.h"
+
+static const char *const attribute_names[] = {
+    "reproducible",      "naive",    "usable_depend_on_shape", "accuracy_depend_on_batch",
+    "reduced_precision", "nonlocal",
+};
+enum { ATTRIBUTES = sizeof attribute_names / sizeof *attribute_names };
+
+vox_options vox_options_default(void) {
+    return (vox_options){.struct_size = sizeof(vox_options), .workspace_limit = VOX_NO_LIMIT};
+}
+
+const char *vox_attribute_name(uint32_t attribute) {
+    for (int bit = 0; bit < ATTRIBUTES; bit++)
+        if (attribute == 1U << bit) return attribute_names[bit];
+    return NULL;
+}
+
+void vox_append_attributes(vox_text *text, uint32_t attributes) {
+    for (int bit = 0; bit < ATTRIBUTES; bit++)
+        if (attributes >> bit & 1)
+            vox_append(text, "%s%s", attributes & ((1U << bit) - 1) ? "," : "",
+                       attribute_names[bit]);
+}
+
+static uint32_t attribute_named(const char *name, size_t length) {
+    for (int bit = 0; bit < ATTRIBUTES; bit++)
+        if (strncasecmp(name, attribute_names[bit], length) == 0 && !attribute_names[bit][length])
+            return 1U << bit;
+    return 0;
+}
+
+vox_status vox_attributes_parse(const char *text, uint32_t *attributes) {
+    if (!text || !attributes) return vox_null_argument(text ? "attributes" : "text");
+    uint32_t found = 0;
+    for (text += strspn(text, ", "); *text; text += strspn(text, ", ")) {
+        const size_t length = strcspn(text, ", ");
+        const uint32_t attribute = attribute_named(text, length);
+        if (!attribute)
+            return vox_fail(VOX_BAD_ARGUMENT,
+                            "attribute: '%.*s' is none of reproducible, naive, "
+                            "usable_depend_on_shape, accuracy_depend_on_batch, reduced_precision "
+                            "and nonlocal",
+                            (int)vox_min((int64_t)length, 64), text);
+        found |= attribute;
+        text += length;
+    }
+    *attributes = found;
+    return VOX_OK;
+}
+
+/* 0 if there is no such unit. */
+static uint64_t unit_named(const char *name) {
+    static const struct {
+        const char *name;
+        uint64_t bytes;
+    } units[] = {{"", 1},          {"B", 1},        {"KiB", 1 << 10},   {"K", 1 << 10},
+                 {"MiB", 1 << 20}, {"M", 1 << 20},  {"GiB", 1 << 30},   {"G", 1 << 30},
+                 {"kB", 1000},     {"MB", 1000000}, {"GB", 1000000000}, {"TiB", 1ULL << 40}};
+    for (size_t i = 0; i < sizeof units / sizeof *units; i++)
+        if (strcasecmp(name, units[i].name) == 0) return units[i].bytes;
+    return 0;
+}
+
+vox_status vox_bytes_parse(const char *text, size_t *bytes) {
+    if (!text || !bytes) return vox_null_argument(text ? "bytes" : "text");
+    char *end;
+    errno = 0;
+    const unsigned long long count = strtoull(text, &end, 10);
+    const uint64_t unit = unit_named(end + strspn(end, " "));
+    size_t product;
+    if (text[0] < '0' || text[0] > '9' || !unit)
+        return vox_fail(VOX_BAD_ARGUMENT, "'%.64s' is not a whole byte count such as 4096 or 64MiB",
+                        text);
+    if (errno || __builtin_mul_overflow(count, unit, &product))
+        return vox_fail(VOX_BAD_ARGUMENT, "'%.64s' overflows a byte count", text);
+    *bytes = product;
+    return VOX_OK;
+}
+
+vox_status vox_options_check(const vox_options *options) {
+    const vox_status status = vox_check_struct("options", options, sizeof *options);
+    if (status) return status;
+    if ((unsigned)options->strategy > VOX_STRATEGY_CACHED)
+        return vox_fail(VOX_BAD_ARGUMENT, "strategy: %d is not a vox_strategy",
+                        (int)options->strategy);
+    if ((options->require | options->forbid | options->allow) >> ATTRIBUTES)
+        return vox_fail(VOX_BAD_ARGUMENT, "require, forbid or allow: a bit is not a vox_attribute");
+    const uint32_t both = options->require & options->forbid;
+    if (both)
+        return vox_fail(VOX_BAD_ARGUMENT, "require and forbid: both name %s",
+                        vox_attribute_name(both & -both));
+    if (options->shared_batch < 0 || options->shared_batch > INT32_MAX)
+        return vox_fail(VOX_BAD_ARGUMENT, "shared_batch: must be from 0 to 2^31 - 1");
+    if (!(options->profile_seconds >= 0))
+        return vox_fail(VOX_BAD_ARGUMENT, "profile_seconds: must be 0 or more");
+    return VOX_OK;
+}

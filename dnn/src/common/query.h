@@ -1,0 +1,27 @@
+/* Asking one algorithm about one problem. */
+#ifndef VOX_COMMON_QUERY_H
+#define VOX_COMMON_QUERY_H
+
+#include "common/search.h"
+
+typedef struct vox_offered {
+    vox_variant variant; /* with its own copy of the children */
+    struct vox_offered *next;
+} vox_offered;
+
+struct vox_query {
+    vox_search *search;
+    const vox_algorithm *algorithm;
+    double bound;
+    bool explains; /* keep the reason for a refusal */
+    vox_offered *first, *last;
+    const char *reason;
+};
+
+/* Fills in the query's offers or its reason. */
+void vox_ask(vox_query *query, const vox_problem *problem);
+
+/* True if the output, or each of its sums, has no terms. The reference alone takes these. */
+bool vox_is_degenerate(const vox_problem *problem);
+
+#endif

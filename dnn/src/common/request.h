@@ -1,0 +1,34 @@
+/* What a caller asks for: its options merged with the environment, and the choice that follows. */
+#ifndef VOX_COMMON_REQUEST_H
+#define VOX_COMMON_REQUEST_H
+
+#include "common/search.h"
+
+typedef struct vox_request {
+    vox_search search;
+    const vox_problem *problem;
+    vox_options options; /* with the strategy settled */
+    vox_limits limits;
+    const vox_policy *policies;
+} vox_request;
+
+vox_status vox_options_check(const vox_options *options);
+
+/* Appends attribute names with commas between them. */
+void vox_append_attributes(vox_text *text, uint32_t attributes);
+
+/* Checks the arguments, and keeps a pointer to the problem. Close it whatever the status. */
+vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_problem *problem,
+                            const vox_options *options);
+
+/* Applies the policy, the strategy and the batch options. */
+vox_status vox_request_choose(vox_request *request, const vox_choice **choice);
+
+void vox_request_close(vox_request *request);
+
+/* The strategy that the options and the environment come to. */
+static inline vox_strategy vox_strategy_of(const vox_handle *handle, const vox_options *options) {
+    return options->strategy ? options->strategy : handle->environment.strategy;
+}
+
+#endif
