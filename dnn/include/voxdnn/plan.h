@@ -18,7 +18,7 @@ typedef struct vox_buffers {
 } vox_buffers;
 
 /* Chooses an algorithm as vox_operator_choose does, and compiles what it needs. NULL options are
- * the defaults. The handle remembers up to 1,024 recent plans (none that has a multiplier), so
+ * the defaults. The handle remembers up to 1,024 recent plans, so
  * asking again is cheap. */
 VOX_API vox_status vox_plan_create(vox_handle *handle, const vox_problem *problem,
                                    const vox_options *options, vox_plan **plan);

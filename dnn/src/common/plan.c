@@ -135,8 +135,6 @@ vox_status vox_plan_create(vox_handle *handle, const vox_problem *problem,
     vox_status status = vox_check_struct("problem", problem, sizeof *problem);
     if (!status) status = vox_check_struct("options", options, sizeof *options);
     if (status) return status;
-    /* A cached plan could outlive the caller's table, whose address may then be used again. */
-    if (problem->multiplier) return plan_afresh(handle, problem, options, plan);
 
     const vox_plan_key key = vox_plan_key_of(problem, options, (uint64_t)handle->algorithm_count);
     *plan = vox_plan_cache_find(&handle->plans, &key);

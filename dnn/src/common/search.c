@@ -178,7 +178,7 @@ static level top_level(const vox_problem *problem, const vox_policy *policy,
     const bool is_free = vox_is_degenerate(problem);
     return (level){.problem = problem,
                    .policy = policy && !is_free ? policy : &automatic,
-                   .limits = is_free ? (vox_limits){0} : *limits,
+                   .limits = is_free ? (vox_limits){.workspace = 0} : *limits,
                    .bound = INFINITY};
 }
 

@@ -80,6 +80,8 @@ static vox_status check_options(const vox_problem *problem) {
         return BAD("slope: must be finite");
     if (problem->activation != VOX_IDENTITY && problem->pass == VOX_BACKWARD_FILTER)
         return BAD("activation: the filter gradient takes none");
+    if (problem->multiplier && vox_input_dtype(problem) != VOX_F32)
+        return BAD("multiplier: needs dtype f32");
     if (problem->has_filter_group_stride && (problem->filter_group_stride > MOST_ELEMENTS ||
                                              problem->filter_group_stride < -MOST_ELEMENTS))
         return BAD("filter_group_stride: %" PRId64 " overflows 2^57", problem->filter_group_stride);
