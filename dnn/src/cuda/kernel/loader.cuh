@@ -79,10 +79,10 @@ template <int... FIELDS> struct loader {
             const int w = vox_padded_source(column + item.column + i % SPANS * COLUMN_VECTOR, 0,
                                             width, stage().column_padding);
             const bool inside = has_item(i / SPANS) && h >= 0 && w >= 0;
-            from[i / SPANS][i % SPANS] = inside ? 8 * item.octet * (offset_t)view.stride[1] +
-                                                      h * (offset_t)view.stride[3] +
-                                                      w * (offset_t)view.stride[4]
-                                                : NOWHERE;
+            from[i / SPANS][i % SPANS] =
+                inside ? UNIT_CHANNELS * item.octet * (offset_t)view.stride[1] +
+                             h * (offset_t)view.stride[3] + w * (offset_t)view.stride[4]
+                       : NOWHERE;
         }
     }
 
@@ -97,16 +97,18 @@ template <int... FIELDS> struct loader {
             const int round = i / (SPANS * READS), span = i / READS % SPANS;
             const int channel = i % READS * CHANNEL_VECTOR;
             const vox_stage_item item = item_of(round);
-            const bool whole = !stage().ragged && 8 * stage().octets == stage().channels;
+            const bool whole =
+                !stage().ragged && UNIT_CHANNELS * stage().octets == stage().channels;
             const bool valid = present && from[round][span] != NOWHERE &&
                                channel < stage().channels &&
-                               (whole || 8 * item.octet + channel < channels);
+                               (whole || UNIT_CHANNELS * item.octet + channel < channels);
             const char *at =
                 plane + channel * channel_stride * IN_BYTES + (i64)from[round][span] * IN_BYTES;
             if constexpr (ASYNCHRONOUS) {
                 if (has_item(round))
                     copy_async<ACCESS_BYTES>(to + unit_bytes(item, 0) +
-                                                 (span * UNIT_CHANNELS + channel) * 2,
+                                                 (span * COLUMN_VECTOR * UNIT_CHANNELS + channel) *
+                                                     2,
                                              valid ? at : plane, valid ? ACCESS_BYTES : 0);
             } else {
                 u32 *words = held[round][span][i % READS];

@@ -42,14 +42,14 @@ static void set_pitches(vox_stage *stage, int phase_gap, int row_gap, int octet_
 
 void vox_stage_settle(vox_stage *stage, const vox_problem *problem, vox_role role, int vector) {
     const vox_tensor *tensor = &problem->operand[role];
-    stage->octets = (int)vox_ceil_div(stage->channels, 8);
+    stage->octets = (int)vox_ceil_div(stage->channels, 8 / stage->fold);
     stage->row_padding = role == VOX_X ? (int)problem->padding[1] : VOX_PAD_ZEROS;
     stage->column_padding = role == VOX_X ? (int)problem->padding[2] : VOX_PAD_ZEROS;
     stage->along_width = vox_runs_along_width(tensor);
     stage->vector = stage->along_width ? vector : (int)vox_min(vector, 8 / stage->fold);
     stage->run = stage->along_width ? (int)vox_max(vector, stage->fold) : stage->fold;
-    stage->asynchronous =
-        vox_dtype_size(tensor->dtype) == 2 && !stage->along_width && stage->vector > 1;
+    stage->asynchronous = vox_dtype_size(tensor->dtype) == 2 &&
+                          (!stage->along_width || stage->fold == 8) && stage->vector > 1;
     stage->wide =
         needs_wide_offsets(tensor, 8 * stage->octets) ||
         (role == VOX_X && needs_wide_offsets(&problem->operand[VOX_FRAMES], 8 * stage->octets));

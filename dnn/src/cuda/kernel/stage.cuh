@@ -11,7 +11,7 @@ typedef struct vox_stage {
     int rows, columns; /* of the plane; `columns` is a multiple of `run` */
     int channels;      /* at most */
     int fold;   /* a unit is `fold` adjacent columns of 8 / fold channels, channels fastest */
-    int octets; /* units along the channels: 1 if fold > 1 */
+    int octets; /* units along the channels */
     int pieces; /* 1, or the 2 or 3 bf16 pieces of an f32 */
     int phases; /* unit column i lies at place i / phases of phase i % phases */
     int ragged; /* a fetch may find fewer than `channels` */
