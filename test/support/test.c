@@ -5,6 +5,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cuda/runtime/nvrtc.h"
+
 enum { TIME_LIMIT_SECONDS = 1200 };
 
 TCase *vox_test_case(Suite *suite, const char *name) {
@@ -42,6 +44,11 @@ TCase *vox_test_gpu_case(Suite *suite, const char *name) {
     /* Whoever asks for the GPU wants a failure if it is missing. */
     if (device || has_gpu()) return vox_test_case(suite, name);
     return vox_test_skipped_case(name, "no GPU");
+}
+
+TCase *vox_test_compiler_case(Suite *suite, const char *name) {
+    const char *refusal = vox_nvrtc_refusal(80);
+    return refusal ? vox_test_skipped_case(name, refusal) : vox_test_case(suite, name);
 }
 
 vox_handle *vox_test_handle(const char *device) {

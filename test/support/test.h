@@ -26,6 +26,9 @@ TCase *vox_test_case(Suite *suite, const char *name);
  * and returns a case that is never run. */
 TCase *vox_test_gpu_case(Suite *suite, const char *name);
 
+/* The same, for tests that need NVRTC but no GPU. */
+TCase *vox_test_compiler_case(Suite *suite, const char *name);
+
 /* Says that `name` is skipped and why, and returns a case that is never run. */
 TCase *vox_test_skipped_case(const char *name, const char *why);
 
