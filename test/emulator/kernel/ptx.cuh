@@ -48,6 +48,7 @@ template <bool TRANSPOSE> void store_matrices(u32 address, const u32 *r) {
     emu_store_matrices(address, r, 4, TRANSPOSE);
 }
 inline void fence_async_proxy() { emu_fence_async_proxy(); }
+inline bool elect_one() { return __syncwarp(), threadIdx.x % 32 == 0; }
 
 inline u32 cluster_rank() { return emu_cluster_rank(); }
 inline void cluster_sync() { emu_cluster_arrive(), emu_cluster_wait(); }

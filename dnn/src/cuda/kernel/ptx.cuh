@@ -188,6 +188,14 @@ template <bool TRANSPOSE> VOX_INLINE void store_matrices(u32 address, const u32 
 /* Orders this thread's ordinary shared-memory accesses before those of wgmma and TMA. */
 VOX_INLINE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+/* True in one lane of a full warp, the same each time. Unlike a test of the lane's number, it lets
+ * the compiler keep that lane's work in uniform registers. */
+VOX_INLINE bool elect_one() {
+    u32 elected;
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+    return elected;
+}
+
 /* mbarriers: 8 bytes of shared memory each. */
 
 VOX_INLINE void mbarrier_init(u32 barrier, int arrivals) {

@@ -1,0 +1,300 @@
+/* The tiled kernel's producers. Each way of loading leaves the same boxes in shared memory: lines
+ * of 32, 64 or 128 bytes, swizzled as TMA does it. */
+#ifndef VOX_CUDA_TILED_LOAD_CUH
+#define VOX_CUDA_TILED_LOAD_CUH
+
+#include "cuda/kernel/loader.cuh"
+#include "cuda/tiled/tile.cuh"
+
+/* A or B. A box of a tensor other than the filter is PIXELS pixels by WIDTH channels. */
+template <bool IS_B> struct side {
+    static constexpr tiled_access ACCESS = IS_B ? S.b : S.a;
+    enum {
+        WINDOWED = !IS_B,
+        MODE = ACCESS.mode,
+        VECTOR = ACCESS.vector,
+        ACROSS = ACCESS.across,
+        LINEAR = ACCESS.linear,
+        WIDTH = ACCESS.width,
+        CHANNELS = IS_B ? S.columns : S.channels,
+        PIXELS = GRADIENT ? S.depth : ROWS,
+        BOXES = GRADIENT ? (IS_B ? COLUMNS : ROWS) / WIDTH : 1,
+        BOX_BYTES = 2 * PIXELS * WIDTH,
+        PIECE_BYTES = IS_B ? B_BYTES : A_BYTES,
+        START = IS_B ? S.pieces * A_BYTES : 0,
+        BY_THREADS = MODE == TILED_COPY || MODE == TILED_GATHER,
+        /* The rows or columns, and not the reduction, run along a line. */
+        TRANSPOSED = MODE == TILED_FILTER ? TURNED : (MODE == TILED_PLANAR) != GRADIENT,
+        LINE = !TRANSPOSED ? S.depth : MODE == TILED_PLANAR ? 64 : WIDTH, /* elements */
+    };
+
+    /* From row or column `index` and term `term` of the piece at `address`. */
+    VOX_INLINE u64 descriptor(u32 address, int index, int term) {
+        enum { LINE_BYTES = 2 * LINE, STEP = TRANSPOSED ? S.depth * LINE_BYTES : 16 };
+        const u32 offset =
+            TRANSPOSED ? index / LINE * STEP + term * LINE_BYTES : index * LINE_BYTES + 2 * term;
+        return matrix_descriptor(address, STEP, 8 * LINE_BYTES, LINE_BYTES) + (offset >> 4);
+    }
+};
+
+typedef side<false> A;
+typedef side<true> B;
+
+enum {
+    COPIES = A::MODE == TILED_COPY || B::MODE == TILED_COPY,
+    GATHERS = A::MODE == TILED_GATHER || B::MODE == TILED_GATHER,
+    BY_TMA = !A::BY_THREADS || !B::BY_THREADS,
+    FULL_ARRIVALS = BY_TMA + 128 * COPIES + 4 * GATHERS,
+};
+
+/* Which channels a box holds, and for which tap. */
+struct box {
+    bool exists;
+    int channel, tap, offset[3];
+};
+
+template <int AXIS> VOX_INLINE void take_tap(box &b, const tap_range &taps, u32 &step, int pitch) {
+    const u32 count = AXIS == 2 ? taps.count / S.fold : taps.count;
+    const int number = (int)(AXIS == 0 ? step : step % count);
+    step /= count;
+    b.tap += (taps.first + number * axis<AXIS>::TAP_STEP) * pitch;
+    b.offset[AXIS] = taps.offset + number * axis<AXIS>::OFFSET_STEP;
+}
+
+template <typename Side> VOX_INLINE box box_of(const tile &t, u32 step, int number) {
+    if (!Side::WINDOWED) {
+        const int channel = t.column + number * Side::WIDTH;
+        return {channel < Side::CHANNELS, channel, 0, {0, 0, 0}};
+    }
+    const u32 index = GRADIENT ? t.row_tile * Side::BOXES + number : step;
+    u32 tap = index / CHUNKS;
+    box b = {!GRADIENT || tap < TAPS, (int)(index % CHUNKS) * Side::WIDTH, 0, {0, 0, 0}};
+    if (GRADIENT) {
+        const pixel p = tap_of(tap);
+        b.offset[0] = p.at[0] * axis<0>::DILATION;
+        b.offset[1] = p.at[1] * axis<1>::DILATION;
+        b.offset[2] = p.at[2] * axis<2>::DILATION;
+    } else {
+        take_tap<2>(b, t.taps[2], tap, 1);
+        take_tap<1>(b, t.taps[1], tap, axis<2>::TAPS);
+        take_tap<0>(b, t.taps[0], tap, axis<2>::TAPS * axis<1>::TAPS);
+    }
+    return b;
+}
+
+/* Where a pixel's lowest tap lies in a side's tensor. */
+template <typename Side> VOX_INLINE pixel corner_of(const tiled_argument &args, u32 number) {
+    pixel p = pixel_of(args.schedule, number);
+    if (!Side::WINDOWED) return p;
+    p.at[0] = p.at[0] * axis<0>::PIXEL_STEP + args.lower[0];
+    p.at[1] = p.at[1] * axis<1>::PIXEL_STEP + args.lower[1];
+    p.at[2] = p.at[2] * axis<2>::PIXEL_STEP + args.lower[2];
+    return p;
+}
+
+/* Loading by TMA, which one thread starts. */
+
+template <typename Side> VOX_INLINE u32 bytes_by_tma(const tile &t) {
+    if (Side::BY_THREADS) return 0;
+    if (!GRADIENT) return Side::WINDOWED ? A_BYTES : S.pieces * S.fold * B_BYTES;
+    u32 bytes = 0;
+#pragma unroll
+    for (int i = 0; i < Side::BOXES; i++) bytes += box_of<Side>(t, 0, i).exists * Side::BOX_BYTES;
+    return bytes;
+}
+
+template <typename Side>
+VOX_INLINE void load_boxes(const tiled_argument &args, const tile &t, const span &pixels, int step,
+                           u32 stage) {
+    const tensor_map *map = Side::WINDOWED ? &args.a_map : &args.b_map;
+    const pixel p = corner_of<Side>(args, pixels.first);
+#pragma unroll
+    for (int i = 0; i < Side::BOXES; i++) {
+        const box b = box_of<Side>(t, step, i);
+        const u32 to = stage_address(stage) + Side::START + i * Side::BOX_BYTES;
+        if (!b.exists) break;
+        if (Side::MODE == TILED_IM2COL) {
+            const int at[5] = {t.group * Side::CHANNELS + b.channel, p.at[2], p.at[1], p.at[0], p.n};
+            const int offset[3] = {b.offset[2], b.offset[1], b.offset[0]};
+            tensor_load_im2col(to, map, at, offset, full_barrier(stage));
+            continue;
+        }
+#pragma unroll
+        for (int first = 0; first < Side::PIXELS; first += TILED_BOX_PIXELS(Side::MODE, Side::PIXELS)) {
+            const int flat[5] = {b.channel, (int)pixels.first + first, t.group};
+            const int planar[5] = {(int)pixels.within + first, b.channel, t.group, (int)pixels.segment};
+            tensor_load(to + 2 * first * Side::WIDTH, map, Side::MODE == TILED_FLAT ? flat : planar, full_barrier(stage));
+        }
+    }
+}
+
+VOX_INLINE void load_filter(const tiled_argument &args, const tile &t, int step, u32 stage) {
+    enum { BOXES = TURNED ? COLUMNS / B::WIDTH : 1 };
+    const box b = box_of<A>(t, step, 0);
+#pragma unroll
+    for (int i = 0; i < S.fold * S.pieces * BOXES; i++) {
+        const int tap = b.tap + i / (S.pieces * BOXES) * axis<2>::TAP_STEP;
+        const int column = t.column + i % BOXES * B::WIDTH;
+        const int at[5] = {TURNED ? column : b.channel, args.first_tap + tap * args.tap_step,
+                           TURNED ? b.channel : column, t.group, i / BOXES % S.pieces};
+        tensor_load(stage_address(stage) + B::START + i * (B_BYTES / BOXES), &args.b_map, at,
+                    full_barrier(stage));
+    }
+}
+
+VOX_INLINE void load_by_tma(const tiled_argument &args, const tile &t, const span &pixels, int step,
+                            u32 stage) {
+    mbarrier_arrive_expect(full_barrier(stage), bytes_by_tma<A>(t) + bytes_by_tma<B>(t));
+    if (!A::BY_THREADS) load_boxes<A>(args, t, pixels, step, stage);
+    if (!GRADIENT) load_filter(args, t, step, stage);
+    if (GRADIENT && !B::BY_THREADS) load_boxes<B>(args, t, pixels, step, stage);
+}
+
+/* Loading by a warpgroup. A warp takes a job of 32 pixels of a box at a time. Each lane works out
+ * where one of them lies, and lanes that run across the channels ask it. */
+template <typename Side> struct thread_loader {
+    enum {
+        ASYNCHRONOUS = Side::MODE == TILED_COPY,
+        RUN = ASYNCHRONOUS ? Side::VECTOR : 8, /* channels that a lane moves together */
+        RUNS = Side::WIDTH / RUN,
+        READS = RUN / Side::VECTOR,
+        BOX_JOBS = Side::PIXELS / 32,
+        JOBS = Side::BY_THREADS ? Side::BOXES * BOX_JOBS : 0,
+        ROUNDS = (JOBS + 3) / 4,
+        WORDS = words_of(IN_DTYPE, Side::VECTOR),
+    };
+
+    u32 held[ROUNDS ? ROUNDS : 1][RUNS][READS][WORDS];
+
+    /* The job's line, and the line's channel, of a lane's run number `i`. */
+    VOX_INLINE int line_of(int i) {
+        const int lane = threadIdx.x % 32;
+        return Side::ACROSS ? i * (32 / RUNS) + lane / RUNS : lane;
+    }
+
+    VOX_INLINE int channel_of(int i) { return (Side::ACROSS ? threadIdx.x % RUNS : i) * RUN; }
+
+    VOX_INLINE u32 place_of(u32 stage, int job, int i) {
+        const u32 offset = 2 * ((32 * job + line_of(i)) * Side::WIDTH + channel_of(i));
+        return stage_address(stage) + Side::START + (offset ^ (offset >> 3 & 2 * Side::WIDTH - 16));
+    }
+
+    /* NULL where the pixel reads zeros. `step` is the stride of its channels, if linear. */
+    VOX_INLINE const char *locate(const tiled_argument &args, const tile &t, const span &pixels,
+                                  const box &b, int row, i64 &step) {
+        const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
+        pixel p = corner_of<Side>(args, pixels.first + row);
+        bool inside = pixels.first + row < pixels.end;
+        step = matrix.digit_stride[0];
+        if (Side::WINDOWED) {
+            const int padding[3] = {PADDING_D, PADDING_H, PADDING_W};
+#pragma unroll
+            for (int i = 0; i < 3; i++) {
+                const int first = HAS_FRAMES && i == 0 ? -args.conv.frame_count : 0;
+                p.at[i] = vox_padded_source(p.at[i] + b.offset[i], first, args.a_size[i], padding[i]);
+                inside = inside && p.at[i] != VOX_ZERO_SOURCE;
+            }
+        }
+        if (!inside) return nullptr;
+        if (!HAS_FRAMES || !Side::WINDOWED || p.at[0] >= 0)
+            return matrix.data + pixel_offset(matrix, t.group, p) * IN_BYTES;
+        const vox_view &frames = args.conv.frames;
+        if (!Side::ACROSS) step = frames.stride[1];
+        return frames.data + view_offset(frames, p.n, t.group * Side::CHANNELS,
+                                         p.at[0] + args.conv.frame_count, p.at[1], p.at[2]) *
+                                 IN_BYTES;
+    }
+
+    /* An asynchronous loader needs the stage to be empty here, and any other only in `deposit`. */
+    __device__ __forceinline__ void fetch(const tiled_argument &args, const tile &t,
+                                          const span &pixels, int step, u32 stage, int warp) {
+        const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
+#pragma unroll
+        for (int round = 0; round < ROUNDS; round++) {
+            const int job = 4 * round + warp;
+            const box b = box_of<Side>(t, step, job / BOX_JOBS);
+            const bool wanted = b.exists && (4 * round + 4 <= JOBS || job < JOBS);
+            if (ASYNCHRONOUS && !wanted) break;
+            i64 stride;
+            const char *own =
+                locate(args, t, pixels, b, job % BOX_JOBS * 32 + threadIdx.x % 32, stride);
+            if (!wanted) own = nullptr;
+            if (Side::VECTOR > 1) stride = 1;
+#pragma unroll
+            for (int i = 0; i < RUNS; i++) {
+                const char *line =
+                    Side::ACROSS ? (const char *)__shfl_sync(~0u, (u64)own, line_of(i)) : own;
+#pragma unroll
+                for (int read = 0; read < READS; read++) {
+                    const u32 within = channel_of(i) + read * Side::VECTOR;
+                    const u32 channel = b.channel + within;
+                    const bool valid = line && (Side::CHANNELS % Side::WIDTH == 0 ||
+                                                channel < (u32)Side::CHANNELS);
+                    const char *from =
+                        line + IN_BYTES * (Side::LINEAR ? b.channel * stride + within * stride
+                                                        : channel_offset<false>(matrix, channel));
+                    if constexpr (ASYNCHRONOUS) {
+                        copy_async<2 * RUN>(place_of(stage, job, i), valid ? from : matrix.data,
+                                            valid ? 2 * RUN : 0);
+                    } else {
+                        u32 *words = held[round][i][read];
+#pragma unroll
+                        for (int word = 0; word < WORDS; word++) words[word] = 0;
+                        if (valid) load_words<IN_BYTES * Side::VECTOR>(words, from);
+                    }
+                }
+            }
+        }
+    }
+
+    __device__ __forceinline__ void deposit(u32 stage, int warp) const {
+#pragma unroll
+        for (int i = 0; i < (ASYNCHRONOUS ? 0 : ROUNDS * RUNS); i++) {
+            const int job = 4 * (i / RUNS) + warp;
+            u32 bits[8];
+#pragma unroll
+            for (int e = 0; e < 8; e++)
+                bits[e] = held[i / RUNS][i % RUNS][e / Side::VECTOR % READS][e % Side::VECTOR % WORDS];
+            if (JOBS % 4 == 0 || job < JOBS)
+                store_unit<S.pieces>((char *)shared_pointer(place_of(stage, job, i % RUNS)),
+                                     Side::PIECE_BYTES, bits, 0);
+        }
+    }
+};
+
+VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, const ring &r,
+                           int warp) {
+    const span pixels = GRADIENT ? span_of(args.schedule, step) : t.pixels;
+    thread_loader<A> a;
+    thread_loader<B> b;
+    if (A::MODE == TILED_GATHER) a.fetch(args, t, pixels, step, r.stage, warp);
+    if (B::MODE == TILED_GATHER) b.fetch(args, t, pixels, step, r.stage, warp);
+    mbarrier_wait(empty_barrier(r.stage), r.parity ^ 1);
+    if (BY_TMA && warp == 0 && elect_one()) load_by_tma(args, t, pixels, step, r.stage);
+    if (A::MODE == TILED_COPY) a.fetch(args, t, pixels, step, r.stage, warp);
+    if (B::MODE == TILED_COPY) b.fetch(args, t, pixels, step, r.stage, warp);
+    if (COPIES) mbarrier_arrive_after_copies(full_barrier(r.stage));
+    if (!GATHERS) return;
+    a.deposit(r.stage, warp);
+    b.deposit(r.stage, warp);
+    fence_async_proxy();
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(full_barrier(r.stage));
+}
+
+/* Two producers take the stages in turn, so that one's loads are in flight while the other's land.
+ * The number of stages is then even, and each stage has one owner. */
+VOX_INLINE void produce(const tiled_argument &args, int producer, int warp) {
+    if (!COPIES && !GATHERS && warp > 0) return;
+    ring r;
+    for (u32 item = blockIdx.x; item < args.schedule.items; item += gridDim.x) {
+        const tile t = tile_of(args, item);
+        if (!t.exists) continue;
+#pragma unroll 1
+        for (int step = t.begin; step < t.end; step++, r.advance())
+            if (S.producers == 1 || r.stage % 2 == (u32)producer) load_stage(args, t, step, r, warp);
+    }
+    if (COPIES) copy_commit(), copy_wait<0>();
+}
+
+#endif

@@ -1,0 +1,122 @@
+/* A tiled implicit GEMM on Hopper's tensor cores (shape.cuh). Each block stays on its
+ * multiprocessor and walks the work items. Producer warpgroups fill a ring of stages, running ahead
+ * into the next tile, and each consumer warpgroup multiplies and stores its own rows. */
+#include "cuda/tiled/load.cuh"
+#include "cuda/tiled/store.cuh"
+
+enum {
+    THREADS = 128 * (S.consumers + S.producers),
+    HELD = S.blocks * SUMS,
+    ALL_HELD = S.pieces > 1 ? 2 * HELD : HELD,
+    /* Registers move to the consumers where an even share is too few for them. */
+    CONSUMER_REGISTERS = THREADS == 512 ? (ALL_HELD > 64 ? 168 : 0)
+                         : THREADS == 384 && ALL_HELD > 96 ? (ALL_HELD > 128 ? 224 : 200)
+                                                           : 0,
+    PRODUCER_REGISTERS =
+        ((THREADS == 512 ? 512 : 504) - S.consumers * CONSUMER_REGISTERS) / S.producers,
+};
+
+/* Adds the products of A's and B's pieces of these ranks. */
+VOX_INLINE void multiply(float *sums, u32 stage, int consumer, int a_piece, int b_piece) {
+    const u32 a = stage_address(stage) + consumer * (A_BYTES / S.consumers) + a_piece * A_BYTES;
+    const u32 b = stage_address(stage) + B::START + b_piece * B_BYTES;
+#pragma unroll
+    for (int tap = 0; tap < S.fold; tap++)
+#pragma unroll
+        for (int term = 0; term < S.depth; term += 16)
+#pragma unroll
+            for (int block = 0; block < S.blocks; block++)
+                wgmma<COLUMNS, A::TRANSPOSED, B::TRANSPOSED>(
+                    sums + block * SUMS,
+                    A::descriptor(a, 64 * block + tap * axis<2>::DILATION, term),
+                    B::descriptor(b, 0, term) + tap * S.pieces * B_BYTES / 16);
+}
+
+/* The smallest products come first, so that the tensor core's truncation costs them nothing. */
+VOX_INLINE void start_stage(float *sums, const ring &r, int consumer) {
+    mbarrier_wait(full_barrier(r.stage), r.parity);
+    if (COPIES) fence_async_proxy();
+    pin<HELD>(sums);
+    wgmma_fence();
+#pragma unroll
+    for (int rank = S.pieces - 1; rank >= 0; rank--)
+#pragma unroll
+        for (int piece = 0; piece <= rank; piece++)
+            multiply(sums, r.stage, consumer, piece, rank - piece);
+    wgmma_commit();
+}
+
+VOX_INLINE void release_stage(u32 stage) {
+    if (threadIdx.x % 32 == 0) mbarrier_arrive(empty_barrier(stage));
+}
+
+/* 16-bit data: one chain in the tensor core, with a stage always in flight. */
+VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consumer) {
+    u32 previous = 0;
+#pragma unroll 1
+    for (int step = t.begin; step < t.end; step++, r.advance()) {
+        start_stage(sums, r, consumer);
+        wgmma_wait<1>();
+        if (step > t.begin) release_stage(previous);
+        previous = r.stage;
+    }
+    wgmma_wait<0>();
+    pin<HELD>(sums);
+    if (t.begin < t.end) release_stage(previous);
+}
+
+/* f32: each stage's chain is added to the sums, and what that rounds away starts the next chain.
+ * The error then does not grow with the number of stages. */
+VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int consumer) {
+    float chain[HELD] = {};
+#pragma unroll 1
+    for (int step = t.begin; step < t.end; step++, r.advance()) {
+        start_stage(chain, r, consumer);
+        wgmma_wait<0>();
+        pin<HELD>(chain);
+        release_stage(r.stage);
+#pragma unroll
+        for (int i = 0; i < HELD; i++) {
+            const float sum = sums[i] + chain[i];
+            chain[i] -= sum - sums[i];
+            sums[i] = sum;
+        }
+    }
+}
+
+VOX_INLINE void consume(const tiled_argument &args, int consumer) {
+    ring r;
+    for (u32 item = blockIdx.x; item < args.schedule.items; item += gridDim.x) {
+        const tile t = tile_of(args, item);
+        if (!t.exists) continue;
+        prefetch_residual(args, t, 64 * S.blocks * consumer);
+        float sums[HELD] = {};
+        if constexpr (S.pieces == 1)
+            sum_in_one_chain(sums, t, r, consumer);
+        else
+            sum_in_short_chains(sums, t, r, consumer);
+        store_tile(args, t, sums, consumer);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    tiled(const __grid_constant__ tiled_argument args) {
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), warpgroup = warp / 4;
+    if (threadIdx.x < S.stages) {
+        mbarrier_init(full_barrier(threadIdx.x), FULL_ARRIVALS);
+        mbarrier_init(empty_barrier(threadIdx.x), 4 * S.consumers);
+        fence_async_proxy();
+    }
+    if (threadIdx.x == 32 && !A::BY_THREADS) tensor_map_prefetch(&args.a_map);
+    if (threadIdx.x == 32 && !B::BY_THREADS) tensor_map_prefetch(&args.b_map);
+    __syncthreads();
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    if (warpgroup < S.consumers) {
+        if constexpr (CONSUMER_REGISTERS > 0) take_registers<CONSUMER_REGISTERS>();
+        consume(args, warpgroup);
+    } else {
+        if constexpr (CONSUMER_REGISTERS > 0) give_registers<PRODUCER_REGISTERS>();
+        produce(args, warpgroup - S.consumers, warp % 4);
+    }
+}

@@ -1,0 +1,145 @@
+#include "cuda/tiled/tiling.h"
+
+enum {
+    MOST_SUMS = 192,      /* accumulators in a thread, which leaves it 32 other registers */
+    MOST_SPLIT_SUMS = 64, /* with f32, which holds each twice, or beside two producers */
+    MOST_GATHERED = 8192, /* elements that a producer holds in registers */
+    MOST_HALO = 16,
+    BARRIER_BYTES = 16 * TILED_MOST_STAGES,
+    MOST_COUNT = INT32_MAX - 4096,
+};
+
+/* The widest box that wastes no more channels than a narrower one would. */
+static int box_width(int channels) {
+    int width = 64;
+    while (width > 16 && vox_round_up(channels, width) > vox_round_up(channels, 16) * 9 / 8)
+        width /= 2;
+    return width;
+}
+
+static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) {
+    tiled_shape *shape = &tiling->shape;
+    const int b_bits = shape->tile_columns | 64, b_width = b_bits & -b_bits;
+    const int a_width = product->gradient ? box_width(shape->channels) : shape->depth;
+    shape->a = tiled_reading(product, shape, false, a_width);
+    shape->b = product->gradient
+                   ? tiled_reading(product, shape, true, b_width)
+                   : (tiled_access){.mode = TILED_FILTER, .vector = 8, .width = b_width};
+    shape->out = tiled_writing(product, shape, &tiling->out);
+    shape->residual = (tiled_access){.mode = TILED_DIRECT, .vector = 1, .linear = 1};
+    if (product->conv.residual.dtype != VOX_ABSENT)
+        shape->residual = tiled_direct(product, &product->residual);
+    tiling->packs =
+        !product->gradient && (shape->pieces > 1 || !tiled_filter_is_readable(&product->b));
+}
+
+static bool settle_resources(const vox_device *device, tiled_tiling *tiling) {
+    tiled_shape *shape = &tiling->shape;
+    const int gathered = shape->depth * ((shape->a.mode == TILED_GATHER) * TILED_ROWS(*shape) +
+                                         (shape->b.mode == TILED_GATHER) * shape->tile_columns);
+    const bool copies = shape->a.mode == TILED_COPY || shape->b.mode == TILED_COPY;
+    const int sums = shape->blocks * shape->tile_columns / 2;
+    const int most_sums = shape->pieces > 1    ? MOST_SPLIT_SUMS
+                          : gathered || copies ? 2 * MOST_SPLIT_SUMS
+                                               : MOST_SUMS;
+    const int fixed = TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
+    shape->producers = gathered ? 2 : 1;
+    shape->stages = (int)vox_min(((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape),
+                                 TILED_MOST_STAGES);
+    shape->stages -= shape->stages % shape->producers;
+    tiling->launch = (vox_launch){
+        .threads = 128U * (unsigned)(shape->consumers + shape->producers),
+        .shared_bytes = (unsigned)(shape->stages * TILED_STAGE_BYTES(*shape) + fixed),
+        .overlaps_previous = true,
+    };
+    return sums <= most_sums && gathered <= MOST_GATHERED && shape->stages >= 3;
+}
+
+/* Where the planes that a tile reads outgrow L2, tiles at one place in successive planes run
+ * together. */
+static int64_t planes_together(const vox_device *device, const tiled_product *product) {
+    const tiled_tensor *a = &product->a;
+    const int64_t bytes = a->pixels[2] * a->pixels[3] * a->channels * product->shape.taps[0] *
+                          (int64_t)vox_dtype_size(vox_input_dtype(product->problem));
+    const bool outgrows = product->shape.taps[0] > 1 && bytes > (int64_t)device->info.cache_bytes / 4;
+    return outgrows && !product->gradient ? product->grid[0] * product->grid[1] : 1;
+}
+
+static bool settle_schedule(const vox_device *device, const tiled_product *product, int splits,
+                            tiled_tiling *tiling) {
+    const tiled_shape *shape = &tiling->shape;
+    const int64_t *grid = product->grid, width = grid[3] + TILED_HALO(*shape);
+    if ((double)grid[0] * (double)grid[1] * (double)grid[2] * (double)width > MOST_COUNT)
+        return false;
+    const bool planar = shape->a.mode == TILED_PLANAR || shape->b.mode == TILED_PLANAR;
+    const int64_t segments = planar ? grid[0] : 1;
+    const int64_t segment_pixels = grid[0] / segments * grid[1] * grid[2] * width;
+    const int64_t segment_spans = vox_ceil_div(
+        segment_pixels, product->gradient ? shape->depth : TILED_ROWS(*shape) - TILED_HALO(*shape));
+    const int64_t spans = segments * segment_spans, planes = planes_together(device, product);
+    const int64_t boxes = product->taps * vox_ceil_div(shape->channels, shape->a.width);
+    const int64_t plane_tiles = product->gradient
+                                    ? vox_ceil_div(boxes * shape->a.width, TILED_ROWS(*shape))
+                                    : vox_ceil_div(spans, planes);
+    const int64_t column_tiles = vox_ceil_div(shape->columns, shape->tile_columns);
+    const double items = (double)(column_tiles * product->conv.groups) * (double)product->phases *
+                         (double)(planes * plane_tiles) * splits;
+    if (items > MOST_COUNT || boxes * shape->a.width > MOST_COUNT) return false;
+    tiling->tiles = (int64_t)items / splits;
+    tiling->stages = product->gradient ? spans : boxes / shape->fold;
+    tiling->schedule = (tiled_schedule){
+        .items = (unsigned)items,
+        .column_tiles = vox_divisor_of(column_tiles),
+        .planes = vox_divisor_of(planes),
+        .plane_tiles = vox_divisor_of(plane_tiles),
+        .groups = vox_divisor_of(product->conv.groups),
+        .splits = vox_divisor_of(splits),
+        .grid = {vox_divisor_of(grid[1]), vox_divisor_of(grid[2]), vox_divisor_of(width)},
+        .segment_spans = vox_divisor_of(segment_spans),
+        .segment_pixels = (unsigned)segment_pixels,
+        .spans = (unsigned)spans,
+    };
+    return true;
+}
+
+static bool share_a_factor(int64_t a, int64_t b) {
+    for (int64_t factor = 2; factor <= a; factor++)
+        if (a % factor == 0 && b % factor == 0) return true;
+    return false;
+}
+
+/* Phases, and planes beside padding, differ in length. Each block meets all of them in turn if
+ * their number and that of the blocks have no factor in common. */
+static unsigned block_count(const vox_device *device, const tiled_product *product,
+                            const tiled_schedule *schedule) {
+    int64_t blocks = device->info.processors;
+    if (schedule->items <= blocks) return schedule->items;
+    const bool skips = product->lower[0] < 0 && schedule->planes.value > 1;
+    const int64_t period = product->phases * (skips ? schedule->planes.value : 1);
+    while (period > 1 && share_a_factor(blocks, period * schedule->column_tiles.value)) blocks--;
+    return (unsigned)blocks;
+}
+
+bool tiled_settle(const vox_device *device, const tiled_product *product,
+                  const tiled_choice *choice, tiled_tiling *tiling) {
+    *tiling = (tiled_tiling){.shape = product->shape, .out = product->out};
+    tiled_shape *shape = &tiling->shape;
+    shape->consumers = choice->rows > 64 ? 2 : 1;
+    shape->blocks = choice->rows / 64 / shape->consumers;
+    shape->tile_columns = choice->columns;
+    shape->depth = choice->depth;
+    shape->fold = choice->fold;
+    shape->pieces = choice->pieces;
+    shape->partial = choice->splits > 1 ||
+                     (vox_problem_features(product->problem) & VOX_FEATURE_BIAS_GRADIENT) != 0;
+    if ((int64_t)(shape->fold - 1) * shape->dilation[2] > MOST_HALO) return false;
+    if (shape->partial) {
+        tiling->partials = tiled_partials(product, choice->splits);
+        tiling->out = tiled_partial_tensor(product, &tiling->partials);
+    }
+    settle_accesses(product, tiling);
+    if (!settle_resources(device, tiling) || !settle_schedule(device, product, choice->splits, tiling))
+        return false;
+    tiling->launch.grid[0] = block_count(device, product, &tiling->schedule);
+    return true;
+}
