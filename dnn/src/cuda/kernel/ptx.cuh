@@ -192,7 +192,8 @@ VOX_INLINE void fence_async_proxy() { asm volatile("fence.proxy.async.shared::ct
  * the compiler keep that lane's work in uniform registers. */
 VOX_INLINE bool elect_one() {
     u32 elected;
-    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+    asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}"
+                 : "=r"(elected));
     return elected;
 }
 

@@ -74,7 +74,8 @@ static vox_rearrange_shape shape_of(const vox_rearrangement *what, const axis *a
                                       vox_min(what->to.alignment, 16) / written_bytes(what),
                                       what->padded ? 0 : axes[shape.write_axis].size);
     for (int side = 0; side < 2; side++)
-        shape.tile[side] = axes[side].size > SHORT_SIDE ? SIDE : (int)vox_round_up(axes[side].size, 8);
+        shape.tile[side] =
+            axes[side].size > SHORT_SIDE ? SIDE : (int)vox_round_up(axes[side].size, 8);
     const int longer = axes[1].size > axes[0].size;
     while (2 * shape.tile[0] * shape.tile[1] <= TILE_ELEMENTS && axes[longer].size > SHORT_SIDE)
         shape.tile[longer] *= 2;
@@ -111,7 +112,9 @@ vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what,
     };
 
     vox_text constants = {0};
-    vox_define(&constants, "IN_DTYPE", bytes == 2 ? VOX_BF16 : what->from.dtype);
+    const vox_dtype dtype = bytes == 2 ? VOX_BF16 : what->from.dtype;
+    vox_define(&constants, "IN_DTYPE", dtype);
+    vox_define(&constants, "OUT_DTYPE", dtype);
     vox_define_ints(&constants, "SHAPE", &shape, sizeof shape);
     const vox_status status =
         vox_cuda_kernel(plan, "cuda/relayout/rearrange.cu", "rearrange", &constants, &copy->kernel);

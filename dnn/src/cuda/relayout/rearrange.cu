@@ -1,5 +1,5 @@
 /* Copies a tensor to other strides through shared memory, so that both the reads and the writes
- * follow a contiguous axis. Constants: IN_DTYPE, and SHAPE, a vox_rearrange_shape. */
+ * follow a contiguous axis. Constants: the types, and SHAPE, a vox_rearrange_shape. */
 #include "cuda/kernel/element.cuh"
 #include "cuda/relayout/rearrange.cuh"
 
@@ -96,8 +96,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         int at[2];
         if (locate<S.write_axis, S.write_vector>(first + threadIdx.x, at) && at[0] < left[0] &&
             at[1] < left[1])
-            write_vector(a.to + (to + at[0] * a.to_stride[0] + at[1] * a.to_stride[1]) *
-                                    WRITTEN_BYTES,
+            write_vector(a.to +
+                             (to + at[0] * a.to_stride[0] + at[1] * a.to_stride[1]) * WRITTEN_BYTES,
                          a.piece_stride, shared_place(at));
     }
     /* The next kernel waits for this one alone, which therefore ends after the one before. */

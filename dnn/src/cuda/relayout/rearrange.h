@@ -25,7 +25,8 @@ typedef struct vox_rearrange {
 /* What the copy adds to the time of the kernel that follows it. */
 double vox_rearrange_seconds(const vox_device *device, const vox_rearrangement *what);
 
-vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what, vox_rearrange *copy);
+vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what,
+                                 vox_rearrange *copy);
 
 /* An `independent` copy runs beside the work before it, which must be a copy too. */
 vox_status vox_rearrange_run(const vox_rearrange *copy, const void *from, void *to,

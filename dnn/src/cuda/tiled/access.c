@@ -128,7 +128,8 @@ static tiled_access by_threads(const tiled_product *product, const tiled_shape *
                                int width) {
     const tiled_tensor *tensor = b ? &product->b : &product->a;
     int64_t bits = 0;
-    tiled_access access = {.vector = channel_vector(tensor), .linear = tensor->linear, .width = width};
+    tiled_access access = {
+        .vector = channel_vector(tensor), .linear = tensor->linear, .width = width};
     access.across = channel_run(tensor, &bits) >= TMA_VECTOR;
     if (!b && product->conv.frame_count > 0) {
         const vox_tensor *frames = &product->problem->operand[VOX_FRAMES];
@@ -235,7 +236,8 @@ vox_tensor_map_shape tiled_map_of(const tiled_product *product, const tiled_shap
     case TILED_FILTER: map_filter(&map, product, shape, tensor); break;
     case TILED_FLAT:
         add_axis(&map, tensor->channels, 1, access->width);
-        add_axis(&map, tensor->pixels[0] * plane_of(tensor), finest_pixel_stride(tensor), box_pixels);
+        add_axis(&map, tensor->pixels[0] * plane_of(tensor), finest_pixel_stride(tensor),
+                 box_pixels);
         add_axis(&map, tensor->groups, matrix->group_stride, 1);
         while (map.rank < 5) add_axis(&map, 1, 0, 1);
         break;

@@ -30,21 +30,20 @@ static double loading_cycles(const tiled_access *access, double elements) {
 static double stage_cycles(const tiled_product *product, const tiled_shape *shape) {
     const double a = TILED_A_BYTES(*shape) / 2.0, b = TILED_B_BYTES(*shape) / 2.0;
     const double element_bytes = shape->pieces > 1 ? 4 : 2;
-    const double bytes =
-        a * element_bytes + b * (product->gradient ? element_bytes : 2 * shape->pieces * shape->fold);
-    const double loading = loading_cycles(&shape->a, a) + loading_cycles(&shape->b, b * shape->fold);
+    const double bytes = a * element_bytes +
+                         b * (product->gradient ? element_bytes : 2 * shape->pieces * shape->fold);
+    const double loading =
+        loading_cycles(&shape->a, a) + loading_cycles(&shape->b, b * shape->fold);
     const double latency = LOAD_LATENCY / (shape->producers > 1 ? 2 : shape->stages - 1);
-    return STAGE_CYCLES + fmax(fmax(tensor_cycles(shape), bytes / L2_BYTES_PER_CYCLE),
-                               fmax(loading, latency));
+    return STAGE_CYCLES +
+           fmax(fmax(tensor_cycles(shape), bytes / L2_BYTES_PER_CYCLE), fmax(loading, latency));
 }
 
 static double store_cycles(const tiled_product *product, const tiled_shape *shape) {
     const tiled_access *out = &shape->out;
     const bool scattered = product->gradient && !shape->partial && out->vector == 1 &&
                            product->out.matrix.digit_stride[0] != 1;
-    const double each = scattered                   ? 1
-                        : out->mode == TILED_DIRECT ? 0.13
-                                                    : 0.04 + 0.1 / out->vector;
+    const double each = scattered ? 1 : out->mode == TILED_DIRECT ? 0.13 : 0.04 + 0.1 / out->vector;
     return TILE_CYCLES + each * TILED_ROWS(*shape) * shape->tile_columns;
 }
 
@@ -75,7 +74,8 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     const double stages = mean * waves + (product->phases > 1 ? mean : longest - mean);
     const double busy =
         cycle * (stages * stage_cycles(product, shape) + waves * store_cycles(product, shape));
-    const double memory = vox_problem_bytes(product->problem) / (BANDWIDTH_SHARE * info->bytes_per_s);
+    const double memory =
+        vox_problem_bytes(product->problem) / (BANDWIDTH_SHARE * info->bytes_per_s);
     double seconds = START_SECONDS + fmax(busy, memory) + 0.1 * fmin(busy, memory);
     if (shape->partial) seconds += vox_reduce_seconds(device, product->problem, &tiling->partials);
     if (tiling->packs) {

@@ -25,7 +25,9 @@ template <bool IS_B> struct side {
         BY_THREADS = MODE == TILED_COPY || MODE == TILED_GATHER,
         /* The rows or columns, and not the reduction, run along a line. */
         TRANSPOSED = MODE == TILED_FILTER ? TURNED : (MODE == TILED_PLANAR) != GRADIENT,
-        LINE = !TRANSPOSED ? S.depth : MODE == TILED_PLANAR ? 64 : WIDTH, /* elements */
+        LINE = !TRANSPOSED            ? S.depth
+               : MODE == TILED_PLANAR ? 64
+                                      : WIDTH, /* elements */
     };
 
     /* From row or column `index` and term `term` of the piece at `address`. */
@@ -114,16 +116,20 @@ VOX_INLINE void load_boxes(const tiled_argument &args, const tile &t, const span
         const u32 to = stage_address(stage) + Side::START + i * Side::BOX_BYTES;
         if (!b.exists) break;
         if (Side::MODE == TILED_IM2COL) {
-            const int at[5] = {t.group * Side::CHANNELS + b.channel, p.at[2], p.at[1], p.at[0], p.n};
+            const int at[5] = {t.group * Side::CHANNELS + b.channel, p.at[2], p.at[1], p.at[0],
+                               p.n};
             const int offset[3] = {b.offset[2], b.offset[1], b.offset[0]};
             tensor_load_im2col(to, map, at, offset, full_barrier(stage));
             continue;
         }
 #pragma unroll
-        for (int first = 0; first < Side::PIXELS; first += TILED_BOX_PIXELS(Side::MODE, Side::PIXELS)) {
+        for (int first = 0; first < Side::PIXELS;
+             first += TILED_BOX_PIXELS(Side::MODE, Side::PIXELS)) {
             const int flat[5] = {b.channel, (int)pixels.first + first, t.group};
-            const int planar[5] = {(int)pixels.within + first, b.channel, t.group, (int)pixels.segment};
-            tensor_load(to + 2 * first * Side::WIDTH, map, Side::MODE == TILED_FLAT ? flat : planar, full_barrier(stage));
+            const int planar[5] = {(int)pixels.within + first, b.channel, t.group,
+                                   (int)pixels.segment};
+            tensor_load(to + 2 * first * Side::WIDTH, map, Side::MODE == TILED_FLAT ? flat : planar,
+                        full_barrier(stage));
         }
     }
 }
@@ -191,7 +197,8 @@ template <typename Side> struct thread_loader {
 #pragma unroll
             for (int i = 0; i < 3; i++) {
                 const int first = HAS_FRAMES && i == 0 ? -args.conv.frame_count : 0;
-                p.at[i] = vox_padded_source(p.at[i] + b.offset[i], first, args.a_size[i], padding[i]);
+                p.at[i] =
+                    vox_padded_source(p.at[i] + b.offset[i], first, args.a_size[i], padding[i]);
                 inside = inside && p.at[i] != VOX_ZERO_SOURCE;
             }
         }
@@ -254,7 +261,8 @@ template <typename Side> struct thread_loader {
             u32 bits[8];
 #pragma unroll
             for (int e = 0; e < 8; e++)
-                bits[e] = held[i / RUNS][i % RUNS][e / Side::VECTOR % READS][e % Side::VECTOR % WORDS];
+                bits[e] =
+                    held[i / RUNS][i % RUNS][e / Side::VECTOR % READS][e % Side::VECTOR % WORDS];
             if (JOBS % 4 == 0 || job < JOBS)
                 store_unit<S.pieces>((char *)shared_pointer(place_of(stage, job, i % RUNS)),
                                      Side::PIECE_BYTES, bits, 0);
@@ -292,7 +300,8 @@ VOX_INLINE void produce(const tiled_argument &args, int producer, int warp) {
         if (!t.exists) continue;
 #pragma unroll 1
         for (int step = t.begin; step < t.end; step++, r.advance())
-            if (S.producers == 1 || r.stage % 2 == (u32)producer) load_stage(args, t, step, r, warp);
+            if (S.producers == 1 || r.stage % 2 == (u32)producer)
+                load_stage(args, t, step, r, warp);
     }
     if (COPIES) copy_commit(), copy_wait<0>();
 }

@@ -158,7 +158,8 @@ tiled_tensor tiled_partial_tensor(const tiled_product *product, const vox_partia
     const int64_t channels = role == VOX_X ? product->conv.c : product->conv.k;
     const vox_tensor like = {.dtype = VOX_F32, .alignment = partials->slice_stride % 2 ? 4 : 8};
     return tensor_of(product, role, partials->stride,
-                     role == VOX_W ? partials->group_stride : channels * partials->stride[1], &like);
+                     role == VOX_W ? partials->group_stride : channels * partials->stride[1],
+                     &like);
 }
 
 vox_rearrangement tiled_packing(const tiled_product *product, int pieces) {

@@ -17,8 +17,8 @@ typedef struct tiled_tensor {
 typedef struct tiled_product {
     const vox_problem *problem;
     vox_conv conv;
-    bool gradient; /* of the filter */
-    bool unfolded; /* the taps are digits of the channel index */
+    bool gradient;     /* of the filter */
+    bool unfolded;     /* the taps are digits of the channel index */
     tiled_shape shape; /* its geometry alone */
     int64_t grid[4];   /* pixels, of one phase */
     int64_t phases, taps;

@@ -96,7 +96,8 @@ typedef struct tiled_argument {
 #define TILED_HALO(shape) (((shape).fold - 1) * (shape).dilation[2])
 
 /* What one TMA instruction takes of a box's pixels, unless it is TILED_IM2COL. */
-#define TILED_BOX_PIXELS(mode, pixels) ((mode) == TILED_PLANAR ? 64 : (pixels) > 256 ? 128 : (pixels))
+#define TILED_BOX_PIXELS(mode, pixels)                                                             \
+    ((mode) == TILED_PLANAR ? 64 : (pixels) > 256 ? 128 : (pixels))
 
 #define TILED_A_BYTES(shape) (2 * TILED_ROWS(shape) * (shape).depth)
 #define TILED_B_BYTES(shape) (2 * (shape).tile_columns * (shape).depth)

@@ -12,7 +12,9 @@ enum {
     ADDS_RESIDUAL = FINISHES && HAS_RESIDUAL,
     STORED_DTYPE = S.partial ? VOX_F32 : OUT_DTYPE,
     STORED_BYTES = bytes_of(STORED_DTYPE),
-    SLAB = COLUMNS % 64 == 0 ? 64 : COLUMNS % 32 == 0 ? 32 : 16, /* columns finished together */
+    SLAB = COLUMNS % 64 == 0   ? 64
+           : COLUMNS % 32 == 0 ? 32
+                               : 16, /* columns finished together */
     /* The pieces of an Inf make NaN. A filter gradient's sums are too long to do again. */
     RECOMPUTES = S.pieces > 1 && !GRADIENT,
 };
@@ -112,7 +114,8 @@ VOX_INLINE void finish_slab(const tiled_argument &args, const tile &t, float *su
         const int column = first + i / 4 * 8 + fragment_column() + i % 2;
         const char *row = residual_rows[i / 2 % 2];
         if (row && has_column(column))
-            load_values<OUT_DTYPE, residual::VECTOR>(added + i, row, residual::column(args, column));
+            load_values<OUT_DTYPE, residual::VECTOR>(added + i, row,
+                                                     residual::column(args, column));
     }
 #pragma unroll
     for (int i = 0; i < SLAB / 2; i++) {
@@ -176,8 +179,8 @@ VOX_INLINE void store_by_columns(const tiled_argument &args, const float *sums, 
     barrier_sync(1 + consumer, 128);
 #pragma unroll
     for (int i = 0; i < SLAB / 16; i++)
-        store_matrices<true>(slab + (16 * i + lane / 16 * 8 + lane % 8) * PITCH +
-                                 thread / 32 * 32 + lane / 8 % 2 * 16,
+        store_matrices<true>(slab + (16 * i + lane / 16 * 8 + lane % 8) * PITCH + thread / 32 * 32 +
+                                 lane / 8 % 2 * 16,
                              words + 4 * i);
     barrier_sync(1 + consumer, 128);
 #pragma unroll
@@ -235,7 +238,8 @@ VOX_INLINE void store_tile(const tiled_argument &args, const tile &t, float *sum
         const int own = S.out.mode == TILED_DIRECT    ? fragment_row()
                         : S.out.mode == TILED_BY_ROWS ? thread / 32 * 16 + thread % 16
                                                       : thread % COLUMN_THREADS * output::VECTOR;
-        char *const rows[2] = {output::row(args, t, top + own), output::row(args, t, top + own + 8)};
+        char *const rows[2] = {output::row(args, t, top + own),
+                               output::row(args, t, top + own + 8)};
         const char *const residual_rows[2] = {residual::row(args, t, top + fragment_row()),
                                               residual::row(args, t, top + fragment_row() + 8)};
 #pragma unroll

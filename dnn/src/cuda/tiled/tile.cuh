@@ -113,16 +113,16 @@ VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
     t.taps[1] = taps_of<1>(args, item);
     t.taps[0] = taps_of<0>(args, item);
     const u32 plane = vox_take_digit(item, schedule.planes);
-    t.row_tile = (int)(plane * schedule.plane_tiles.value +
-                       vox_take_digit(item, schedule.plane_tiles));
+    t.row_tile =
+        (int)(plane * schedule.plane_tiles.value + vox_take_digit(item, schedule.plane_tiles));
     t.group = (int)vox_take_digit(item, schedule.groups);
     t.split = (int)item;
     t.exists = GRADIENT || (u32)t.row_tile < schedule.spans;
     t.pixels = span_of(schedule, t.row_tile);
     if (!GRADIENT) skip_empty_planes(args, t);
-    const u32 steps =
-        GRADIENT ? schedule.spans
-                 : t.taps[0].count * t.taps[1].count * (t.taps[2].count / S.fold) * CHUNKS;
+    const u32 steps = GRADIENT
+                          ? schedule.spans
+                          : t.taps[0].count * t.taps[1].count * (t.taps[2].count / S.fold) * CHUNKS;
     const u32 share =
         S.partial ? vox_quotient(steps + schedule.splits.value - 1, schedule.splits) : steps;
     t.begin = S.partial ? (int)(item * share) : 0;
@@ -155,9 +155,9 @@ VOX_INLINE i64 pixel_offset(const tiled_matrix &matrix, int group, const pixel &
 
 VOX_INLINE pixel tap_of(u32 number) {
     enum { HEIGHT = S.taps[1], WIDTH = S.taps[2] };
-    return {0,
-            {(int)(number / (HEIGHT * WIDTH)), (int)(number / WIDTH % HEIGHT),
-             (int)(number % WIDTH)}};
+    return {
+        0,
+        {(int)(number / (HEIGHT * WIDTH)), (int)(number / WIDTH % HEIGHT), (int)(number % WIDTH)}};
 }
 
 /* Goes round the stages. */
@@ -176,7 +176,9 @@ VOX_INLINE u32 slab_address(int consumer) {
 }
 
 /* Completes when a stage has been loaded. */
-VOX_INLINE u32 full_barrier(u32 stage) { return slab_address(0) + TILED_SLABS_BYTES(S) + 8 * stage; }
+VOX_INLINE u32 full_barrier(u32 stage) {
+    return slab_address(0) + TILED_SLABS_BYTES(S) + 8 * stage;
+}
 
 /* Completes when every consumer has multiplied it. */
 VOX_INLINE u32 empty_barrier(u32 stage) { return full_barrier(TILED_MOST_STAGES + stage); }

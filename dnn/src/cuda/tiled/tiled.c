@@ -141,7 +141,8 @@ static bool windows_are_apart(const vox_problem *problem) {
 
 static void offer_tiled(vox_query *query, const vox_problem *problem) {
     if (refuses(query, problem)) return;
-    /* A stage holds at least 16 channels of one tap, so fewer do better with the taps among them. */
+    /* A stage holds at least 16 channels of one tap, so fewer do better with the taps among them.
+     */
     const bool few = problem->operand[VOX_W].size[1] < FEW_CHANNELS;
     offer_product(query, problem, few && tiled_can_unfold(problem));
 }
@@ -231,7 +232,8 @@ static vox_status pack(const vox_plan *plan, const void *memory, const void *fil
 
 static void bind(const tiled_state *state, const vox_buffers *buffers, tiled_argument *argument) {
     const vox_conv *conv = &argument->conv;
-    const bool turned = conv->pass == VOX_BACKWARD_DATA, gradient = conv->pass == VOX_BACKWARD_FILTER;
+    const bool turned = conv->pass == VOX_BACKWARD_DATA,
+               gradient = conv->pass == VOX_BACKWARD_FILTER;
     argument->a.data = turned ? conv->y.data : conv->x.data;
     argument->b.data = gradient ? conv->y.data : conv->w.data + state->filter_shift;
     argument->out.data = gradient ? conv->w.data : turned ? conv->x.data : conv->y.data;
@@ -251,7 +253,8 @@ static vox_status run(const vox_plan *plan, const void *memory, const vox_buffer
         status = vox_cuda_tensor_map(plan, &state->a_map, argument.a.data, &argument.a_map);
     if (status == VOX_OK && state->b_map.rank)
         status = vox_cuda_tensor_map(plan, &state->b_map, argument.b.data, &argument.b_map);
-    if (status == VOX_OK) status = vox_cuda_launch(state->kernel, &state->launch, &argument, stream);
+    if (status == VOX_OK)
+        status = vox_cuda_launch(state->kernel, &state->launch, &argument, stream);
     if (status == VOX_OK && state->reduce.kernel)
         status = vox_reduce_run(&state->reduce, &argument.conv, buffers->workspace, stream);
     return status;

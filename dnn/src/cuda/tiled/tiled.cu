@@ -9,7 +9,7 @@ enum {
     HELD = S.blocks * SUMS,
     ALL_HELD = S.pieces > 1 ? 2 * HELD : HELD,
     /* Registers move to the consumers where an even share is too few for them. */
-    CONSUMER_REGISTERS = THREADS == 512 ? (ALL_HELD > 64 ? 168 : 0)
+    CONSUMER_REGISTERS = THREADS == 512                    ? (ALL_HELD > 64 ? 168 : 0)
                          : THREADS == 384 && ALL_HELD > 96 ? (ALL_HELD > 128 ? 224 : 200)
                                                            : 0,
     PRODUCER_REGISTERS =

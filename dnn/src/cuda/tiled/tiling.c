@@ -44,8 +44,8 @@ static bool settle_resources(const vox_device *device, tiled_tiling *tiling) {
                                                : MOST_SUMS;
     const int fixed = TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
     shape->producers = gathered ? 2 : 1;
-    shape->stages = (int)vox_min(((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape),
-                                 TILED_MOST_STAGES);
+    shape->stages = (int)vox_min(
+        ((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape), TILED_MOST_STAGES);
     shape->stages -= shape->stages % shape->producers;
     tiling->launch = (vox_launch){
         .threads = 128U * (unsigned)(shape->consumers + shape->producers),
@@ -61,7 +61,8 @@ static int64_t planes_together(const vox_device *device, const tiled_product *pr
     const tiled_tensor *a = &product->a;
     const int64_t bytes = a->pixels[2] * a->pixels[3] * a->channels * product->shape.taps[0] *
                           (int64_t)vox_dtype_size(vox_input_dtype(product->problem));
-    const bool outgrows = product->shape.taps[0] > 1 && bytes > (int64_t)device->info.cache_bytes / 4;
+    const bool outgrows =
+        product->shape.taps[0] > 1 && bytes > (int64_t)device->info.cache_bytes / 4;
     return outgrows && !product->gradient ? product->grid[0] * product->grid[1] : 1;
 }
 
@@ -138,7 +139,8 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
         tiling->out = tiled_partial_tensor(product, &tiling->partials);
     }
     settle_accesses(product, tiling);
-    if (!settle_resources(device, tiling) || !settle_schedule(device, product, choice->splits, tiling))
+    if (!settle_resources(device, tiling) ||
+        !settle_schedule(device, product, choice->splits, tiling))
         return false;
     tiling->launch.grid[0] = block_count(device, product, &tiling->schedule);
     return true;
