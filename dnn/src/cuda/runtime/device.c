@@ -9,6 +9,7 @@
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/module.h"
 #include "cuda/runtime/nvrtc.h"
+#include "cuda/vendor/session.h"
 
 extern const vox_algorithm *const vox_cuda_algorithms[];
 
@@ -130,6 +131,7 @@ static vox_status enter_real(vox_device *device) {
 static void close_device(vox_device *base) {
     vox_cuda_device *device = vox_cuda_device_of(base);
     const bool entered = enter(base) == VOX_OK;
+    vox_vendors_destroy(device->vendors);
     vox_module_cache_destroy(device->modules);
     if (entered) leave(base);
     if (device->context) vox_cu.cuDevicePrimaryCtxRelease_v2(device->handle);
@@ -146,6 +148,7 @@ static void describe(vox_device *device, vox_text *lines) {
     vox_append(lines, "nvrtc: ");
     vox_nvrtc_describe(lines);
     vox_append(lines, "\n");
+    if (!info->described) vox_vendors_describe(lines);
 }
 
 static vox_status allocate(vox_device *device, size_t bytes, void **memory) {
@@ -219,7 +222,8 @@ vox_status vox_cuda_open(const char *name, vox_device **device) {
     made->base.backend = &backend;
     made->base.launch_seconds = LAUNCH_SECONDS;
     made->modules = vox_module_cache_create();
-    const vox_status status = !made->modules
+    made->vendors = vox_vendors_create();
+    const vox_status status = !made->modules || !made->vendors
                                   ? vox_fail(VOX_OUT_OF_MEMORY, "out of memory for a device")
                               : index >= 0 ? open_gpu(made, index)
                                            : describe_card(made, sm);
