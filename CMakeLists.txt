@@ -12,6 +12,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 add_compile_definitions(_GNU_SOURCE)
 
 option(VOXDNN_COMMAND "Build the voxdnn command (needs jansson)" ON)
+option(VOXDNN_PYTHON "Build the Python package (needs the command)" OFF)
 option(VOXDNN_TESTS "Build the tests (needs Check)" ${PROJECT_IS_TOP_LEVEL})
 set(VOXDNN_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 if(VOXDNN_SANITIZE)
@@ -85,6 +86,10 @@ if(VOXDNN_COMMAND)
   set_target_properties(voxdnn_command PROPERTIES OUTPUT_NAME voxdnn)
   target_link_libraries(voxdnn_command PRIVATE voxdnn_static ${JANSSON_LIBRARY})
   install(TARGETS voxdnn_command)
+endif()
+
+if(VOXDNN_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(VOXDNN_TESTS)

@@ -1,0 +1,24 @@
+# The Python package's compiled parts. A plain build also assembles the whole package in its own
+# python/ folder, ready for PYTHONPATH.
+cmake_minimum_required(VERSION 3.22)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/voxdnn)
+
+file(GLOB binding_sources CONFIGURE_DEPENDS binding/*.c)
+add_library(voxdnn_binding MODULE ${binding_sources})
+target_compile_definitions(voxdnn_binding PRIVATE Py_LIMITED_API=0x030A0000)
+target_link_libraries(voxdnn_binding PRIVATE voxdnn_static Python::Module)
+target_link_options(voxdnn_binding PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(voxdnn_binding PROPERTIES PREFIX "" OUTPUT_NAME _binding SUFFIX .abi3.so
+                      LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(MAKE_DIRECTORY ${package}/bin)
+file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/voxdnn voxdnn/*)
+list(REMOVE_ITEM members __pycache__)
+foreach(member IN LISTS members)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/voxdnn/${member} ${package}/${member} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/voxdnn ${package}/bin/voxdnn SYMBOLIC)
+
+install(TARGETS voxdnn_binding DESTINATION voxdnn COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS voxdnn_command DESTINATION voxdnn/bin COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,27 @@
+/* voxdnn._binding: the public C API as Python functions, typed in _binding.pyi. The library's
+ * objects travel in capsules, and addresses as integers. */
+#ifndef VOX_PYTHON_BINDING_H
+#define VOX_PYTHON_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "voxdnn/voxdnn.h"
+
+/* Raises the library's latest error as the exception for `status`, and returns NULL. */
+PyObject *vox_py_raise(vox_status status);
+
+/* None, or what vox_py_raise gives. */
+PyObject *vox_py_result(vox_status status);
+
+/* Converters for "O&": to vox_handle *, const vox_problem *, vox_plan * and vox_options. */
+int vox_py_handle(PyObject *object, void *handle);
+int vox_py_problem(PyObject *object, void *problem);
+int vox_py_plan(PyObject *object, void *plan);
+int vox_py_options(PyObject *object, void *options);
+
+/* Each file's functions. module.c adds them all. */
+extern PyMethodDef vox_py_handle_functions[], vox_py_problem_functions[], vox_py_plan_functions[],
+    vox_py_dlpack_functions[];
+
+#endif

@@ -1,0 +1,62 @@
+/* Reading a DLPack capsule. It is not consumed, so its memory lives for as long as it does. */
+#include "binding.h"
+
+/* DLTensor and DLManagedTensorVersioned of DLPack 1. The older DLManagedTensor starts with its
+ * DLTensor. */
+typedef struct dl_tensor {
+    char *data;
+    int32_t device_type, device_id, rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    const int64_t *shape, *strides;
+    uint64_t byte_offset;
+} dl_tensor;
+
+typedef struct dl_versioned {
+    uint32_t major, minor;
+    void *context, (*deleter)(void *);
+    uint64_t flags;
+    dl_tensor tensor;
+} dl_versioned;
+
+static const dl_tensor *tensor_in(PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, "dltensor_versioned"))
+        return PyCapsule_GetPointer(capsule, "dltensor");
+    const dl_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+    if (managed->major == 1) return &managed->tensor;
+    PyErr_Format(PyExc_TypeError, "DLPack %u is not supported", managed->major);
+    return NULL;
+}
+
+static vox_dtype dtype_of(const dl_tensor *tensor) {
+    enum { DL_FLOAT = 2, DL_BFLOAT = 4 };
+    if (tensor->lanes != 1) return VOX_ABSENT;
+    if (tensor->code == DL_BFLOAT && tensor->bits == 16) return VOX_BF16;
+    if (tensor->code != DL_FLOAT) return VOX_ABSENT;
+    switch (tensor->bits) {
+    case 16: return VOX_F16;
+    case 32: return VOX_F32;
+    case 64: return VOX_F64;
+    default: return VOX_ABSENT;
+    }
+}
+
+static PyObject *tuple_of(const int64_t *values, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *value = PyLong_FromLongLong(values[i]);
+        if (!value || PyTuple_SetItem(tuple, i, value) != 0) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static PyObject *read_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const dl_tensor *tensor = tensor_in(capsule);
+    if (!tensor) return NULL;
+    return Py_BuildValue("KiNN", (unsigned long long)(uintptr_t)tensor->data + tensor->byte_offset,
+                         dtype_of(tensor), tuple_of(tensor->shape, tensor->rank),
+                         tensor->strides ? tuple_of(tensor->strides, tensor->rank)
+                                         : Py_NewRef(Py_None));
+}
+
+PyMethodDef vox_py_dlpack_functions[] = {{"read_dlpack", read_dlpack, METH_O}, {NULL}};

@@ -1,0 +1,64 @@
+/* Problems, from their fields or from a string. */
+#include "binding.h"
+
+#include "voxdnn/multiplier.h"
+
+#define THREE(array) &(array)[0], &(array)[1], &(array)[2]
+#define FIVE(array) THREE(array), &(array)[3], &(array)[4]
+
+static const char capsule_name[] = "voxdnn.problem";
+
+int vox_py_problem(PyObject *object, void *problem) {
+    return (*(const vox_problem **)problem = PyCapsule_GetPointer(object, capsule_name)) != NULL;
+}
+
+static void destroy(PyObject *capsule) { PyMem_Free(PyCapsule_GetPointer(capsule, capsule_name)); }
+
+static PyObject *wrap(const vox_problem *problem) {
+    vox_problem *copy = PyMem_Malloc(sizeof *copy);
+    if (!copy) return PyErr_NoMemory();
+    *copy = *problem;
+    PyObject *capsule = PyCapsule_New(copy, capsule_name, destroy);
+    if (!capsule) PyMem_Free(copy);
+    return capsule;
+}
+
+/* A tuple, by role, of None or (dtype, alignment, sizes, strides). */
+static int read_operands(PyObject *tuple, void *operands) {
+    const Py_ssize_t count = PyTuple_Size(tuple);
+    for (Py_ssize_t role = 0; role < count && role < VOX_ROLES; role++) {
+        vox_tensor *tensor = (vox_tensor *)operands + role;
+        PyObject *item = PyTuple_GetItem(tuple, role);
+        if (item != Py_None &&
+            !PyArg_ParseTuple(item, "ii(LLLLL)(LLLLL)", &tensor->dtype, &tensor->alignment,
+                              FIVE(tensor->size), FIVE(tensor->stride)))
+            return 0;
+    }
+    return count >= 0;
+}
+
+static PyObject *make_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    vox_problem p = vox_problem_default();
+    const char *multiplier;
+    if (!PyArg_ParseTuple(arguments, "i((LLL)(LLL)(LLL)(LLL)(iii)L)idzO&", &p.pass, THREE(p.stride),
+                          THREE(p.dilation), THREE(p.pad_before), THREE(p.pad_after),
+                          THREE(p.padding), &p.groups, &p.activation, &p.slope, &multiplier,
+                          read_operands, p.operand))
+        return NULL;
+    const vox_status status = multiplier ? vox_multiplier_find(multiplier, &p.multiplier) : VOX_OK;
+    return status == VOX_OK ? wrap(&p) : vox_py_raise(status);
+}
+
+static PyObject *parse_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    const char *text;
+    if (!PyArg_ParseTuple(arguments, "s", &text)) return NULL;
+    vox_problem problem;
+    const vox_status status = vox_problem_parse(text, NULL, &problem);
+    return status == VOX_OK ? wrap(&problem) : vox_py_raise(status);
+}
+
+PyMethodDef vox_py_problem_functions[] = {
+    {"make_problem", make_problem, METH_VARARGS},
+    {"parse_problem", parse_problem, METH_VARARGS},
+    {NULL},
+};

@@ -1,0 +1,31 @@
+"""Fast, reproducible 1D to 3D convolution on NumPy, CuPy and PyTorch arrays.
+
+`voxdnn.torch` has the operators with autograd, and `convert` for whole models.
+"""
+
+import importlib
+from types import ModuleType
+
+from ._binding import version as __version__
+from ._conv import conv, conv_transpose
+from ._options import options
+from ._pack import Algorithm, Timing, algorithms, info, profile
+
+__all__ = [
+    "Algorithm",
+    "Timing",
+    "__version__",
+    "algorithms",
+    "conv",
+    "conv_transpose",
+    "info",
+    "options",
+    "profile",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports `voxdnn.torch` on first use, so that the package itself needs no PyTorch."""
+    if name == "torch":
+        return importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

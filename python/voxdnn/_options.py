@@ -1,0 +1,74 @@
+"""The limits under which algorithms are chosen."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from . import _binding
+from ._geometry import index_of
+
+_STRATEGIES = ("default", "heuristic", "profile", "cached")
+
+
+class Options(NamedTuple):
+    """The fields of vox_options."""
+
+    strategy: int = 0
+    require: int = 0
+    forbid: int = 0
+    allow: int = 0
+    workspace_limit: int = 2**64 - 1
+    policy: str | None = None
+
+
+_current = contextvars.ContextVar("voxdnn.options", default=Options())  # noqa: B039 (immutable)
+current = _current.get
+
+
+def attribute_bits(names: str | Iterable[str]) -> int:
+    text = names if isinstance(names, str) else ",".join(names)
+    return _binding.parse_attributes(text) if text else 0
+
+
+@contextlib.contextmanager
+def options(
+    *,
+    policy: str | None = None,
+    strategy: str | None = None,
+    require: str | Iterable[str] | None = None,
+    forbid: str | Iterable[str] | None = None,
+    allow: str | Iterable[str] | None = None,
+    workspace_limit: int | str | None = None,
+) -> Iterator[None]:
+    """Sets how this thread's calls within the block choose their algorithms.
+
+    What is left as None keeps the value of the enclosing block.
+
+    Args:
+        policy: A list in VOXDNN_ALGO's form, such as "rolling,auto" or "-cudnn_graph".
+        strategy: "heuristic", "profile" (time the candidates and remember the result) or
+            "cached" (a remembered result, else the heuristic).
+        require: Attributes that an algorithm must have, such as "reproducible".
+        forbid: Attributes that it must not have.
+        allow: Attributes whose default is lifted, such as "reduced_precision".
+        workspace_limit: Bytes, or a text such as "64MiB".
+    """
+    outer = current()
+    limit = outer.workspace_limit
+    if workspace_limit is not None:
+        limit = _binding.parse_bytes(str(workspace_limit))
+    token = _current.set(
+        Options(
+            outer.strategy if strategy is None else index_of("strategy", strategy, _STRATEGIES),
+            outer.require if require is None else attribute_bits(require),
+            outer.forbid if forbid is None else attribute_bits(forbid),
+            outer.allow if allow is None else attribute_bits(allow),
+            limit,
+            outer.policy if policy is None else policy,
+        )
+    )
+    try:
+        yield
+    finally:
+        _current.reset(token)

@@ -1,0 +1,67 @@
+"""From described operands to a plan, remembered so that a repeated call is cheap."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from . import _binding
+from ._devices import handle
+from ._geometry import Geometry
+from ._options import Options
+
+# The values of vox_role and vox_dtype.
+X, W, Y, SCALE, BIAS, RESIDUAL, FRAMES = range(7)
+ROLE_NAMES = ("x", "w", "y", "scale", "bias", "residual", "frames")
+F16, BF16, F32, F64 = range(1, 5)
+
+WORKSPACE_ALIGNMENT = 256
+_PASS_THAT_WRITES = {Y: 0, X: 1, W: 2}
+
+Operand = tuple[int, int, Sequence[int], Sequence[int]]
+"""A type, the address modulo 16, a shape and strides."""
+
+
+class Task(NamedTuple):
+    """A problem without its operands."""
+
+    output: int  # X, W or Y
+    geometry: Geometry
+    activation: int = 0
+    slope: float = 0.0
+    multiplier: str | None = None  # by name
+
+
+def _in_five_axes(role: int, operand: Operand, rank: int) -> Operand:
+    dtype, offset, shape, strides = operand
+    alignment = offset & -offset or 16
+    needed = 1 if role in (SCALE, BIAS) else rank
+    if len(shape) != needed:
+        raise ValueError(f"{ROLE_NAMES[role]}: has {len(shape)} axes, and needs {needed}")
+    if needed == 1:
+        return dtype, alignment, (1, shape[0], 1, 1, 1), (0, strides[0], 0, 0, 0)
+    absent, step = 5 - rank, shape[2] * strides[2]
+    return (
+        dtype,
+        alignment,
+        (*shape[:2], *[1] * absent, *shape[2:]),
+        (*strides[:2], *[step] * absent, *strides[2:]),
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def plan(
+    device: str, task: Task, operands: tuple[Operand | None, ...], options: Options
+) -> tuple["_binding.Plan", int, float]:
+    """The plan, its workspace in bytes and its estimated seconds. The operands go by role."""
+    rank = next(len(operand[2]) for operand in operands if operand)
+    tensors = tuple(
+        _in_five_axes(role, operand, rank) if operand else None
+        for role, operand in enumerate(operands)
+    )
+    problem = _binding.make_problem(_PASS_THAT_WRITES[task.output], *task[1:], tensors)
+    return _binding.make_plan(handle(device), problem, options)
+
+
+def aligned(address: int) -> int:
+    """Where a workspace starts in an allocation that has WORKSPACE_ALIGNMENT bytes to spare."""
+    return address + -address % WORKSPACE_ALIGNMENT
