@@ -11,8 +11,9 @@ int vox_py_options(PyObject *object, void *options) {
     vox_options *o = options;
     *o = vox_options_default();
     unsigned long long limit = 0;
-    const int parsed = PyArg_ParseTuple(object, "iIIIKz", &o->strategy, &o->require, &o->forbid,
-                                        &o->allow, &limit, &o->policy);
+    const int parsed = PyArg_ParseTuple(object, "iIIIKzLpf", &o->strategy, &o->require, &o->forbid,
+                                        &o->allow, &limit, &o->policy, &o->shared_batch,
+                                        &o->batch_invariant, &o->profile_seconds);
     o->workspace_limit = (size_t)limit;
     return parsed;
 }
@@ -38,9 +39,9 @@ static PyObject *list_pack(const vox_operator *op, const vox_algo_info *chosen) 
     for (size_t i = 0; list && (info = vox_operator_algo(op, i)); i++) {
         const int is_chosen = chosen && strcmp(chosen->name, info->name) == 0;
         if (is_chosen) info = chosen;
-        PyObject *item = Py_BuildValue("szziIKd", info->name, info->policy, info->reason, is_chosen,
-                                       info->attributes, (unsigned long long)info->workspace,
-                                       info->seconds);
+        PyObject *item =
+            Py_BuildValue("szziIKd", info->name, info->policy, info->reason, is_chosen,
+                          info->attributes, (unsigned long long)info->workspace, info->seconds);
         if (!item || PyList_Append(list, item) != 0) Py_CLEAR(list);
         Py_XDECREF(item);
     }

@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _binding
 from ._geometry import index_of
@@ -20,6 +20,9 @@ class Options(NamedTuple):
     allow: int = 0
     workspace_limit: int = 2**64 - 1
     policy: str | None = None
+    shared_batch: int = 0
+    batch_invariant: bool = False
+    profile_seconds: float = 0
 
 
 _current = contextvars.ContextVar("voxdnn.options", default=Options())  # noqa: B039 (immutable)
@@ -40,6 +43,9 @@ def options(
     forbid: str | Iterable[str] | None = None,
     allow: str | Iterable[str] | None = None,
     workspace_limit: int | str | None = None,
+    shared_batch: int | None = None,
+    batch_invariant: bool | None = None,
+    profile_seconds: float | None = None,
 ) -> Iterator[None]:
     """Sets how this thread's calls within the block choose their algorithms.
 
@@ -53,21 +59,25 @@ def options(
         forbid: Attributes that it must not have.
         allow: Attributes whose default is lifted, such as "reduced_precision".
         workspace_limit: Bytes, or a text such as "64MiB".
+        shared_batch: Choose as for this batch size, so that all batch sizes share one choice.
+        batch_invariant: Equal samples give equal bits in any batch.
+        profile_seconds: Profiling starts no candidate after this long.
     """
-    outer = current()
-    limit = outer.workspace_limit
+    changes: dict[str, Any] = {
+        "policy": policy,
+        "shared_batch": shared_batch,
+        "batch_invariant": batch_invariant,
+        "profile_seconds": profile_seconds,
+    }
+    if strategy is not None:
+        changes["strategy"] = index_of("strategy", strategy, _STRATEGIES)
     if workspace_limit is not None:
-        limit = _binding.parse_bytes(str(workspace_limit))
-    token = _current.set(
-        Options(
-            outer.strategy if strategy is None else index_of("strategy", strategy, _STRATEGIES),
-            outer.require if require is None else attribute_bits(require),
-            outer.forbid if forbid is None else attribute_bits(forbid),
-            outer.allow if allow is None else attribute_bits(allow),
-            limit,
-            outer.policy if policy is None else policy,
-        )
-    )
+        changes["workspace_limit"] = _binding.parse_bytes(str(workspace_limit))
+    for mask, names in (("require", require), ("forbid", forbid), ("allow", allow)):
+        if names is not None:
+            changes[mask] = attribute_bits(names)
+    given = {name: value for name, value in changes.items() if value is not None}
+    token = _current.set(current()._replace(**given))
     try:
         yield
     finally:
