@@ -34,7 +34,7 @@ static double stage_cycles(const tiled_product *product, const tiled_shape *shap
                          b * (product->gradient ? element_bytes : 2 * shape->pieces * shape->fold);
     const double loading =
         loading_cycles(&shape->a, a) + loading_cycles(&shape->b, b * shape->fold);
-    const double latency = LOAD_LATENCY / (shape->producers > 1 ? 2 : shape->stages - 1);
+    const double latency = LOAD_LATENCY / (shape->producers > 1 ? shape->teams : shape->stages - 1);
     return STAGE_CYCLES +
            fmax(fmax(tensor_cycles(shape), bytes / L2_BYTES_PER_CYCLE), fmax(loading, latency));
 }

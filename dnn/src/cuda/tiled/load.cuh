@@ -46,7 +46,8 @@ enum {
     COPIES = A::MODE == TILED_COPY || B::MODE == TILED_COPY,
     GATHERS = A::MODE == TILED_GATHER || B::MODE == TILED_GATHER,
     BY_TMA = !A::BY_THREADS || !B::BY_THREADS,
-    FULL_ARRIVALS = BY_TMA + 128 * COPIES + 4 * GATHERS,
+    TEAM_WARPS = 4 * S.producers / S.teams,
+    FULL_ARRIVALS = BY_TMA + TEAM_WARPS * (32 * COPIES + GATHERS),
 };
 
 /* Which channels a box holds, and for which tap. */
@@ -99,10 +100,9 @@ template <typename Side> VOX_INLINE pixel corner_of(const tiled_argument &args, 
 template <typename Side> VOX_INLINE u32 bytes_by_tma(const tile &t) {
     if (Side::BY_THREADS) return 0;
     if (!GRADIENT) return Side::WINDOWED ? A_BYTES : S.pieces * S.fold * B_BYTES;
-    u32 bytes = 0;
-#pragma unroll
-    for (int i = 0; i < Side::BOXES; i++) bytes += box_of<Side>(t, 0, i).exists * Side::BOX_BYTES;
-    return bytes;
+    const int left = Side::WINDOWED ? TAPS * CHUNKS - t.row_tile * Side::BOXES
+                                    : (S.columns - t.column + Side::WIDTH - 1) / Side::WIDTH;
+    return min(left, (int)Side::BOXES) * Side::BOX_BYTES;
 }
 
 template <typename Side>
@@ -156,8 +156,8 @@ VOX_INLINE void load_by_tma(const tiled_argument &args, const tile &t, const spa
     if (GRADIENT && !B::BY_THREADS) load_boxes<B>(args, t, pixels, step, stage);
 }
 
-/* Loading by a warpgroup. A warp takes a job of 32 pixels of a box at a time. Each lane works out
- * where one of them lies, and lanes that run across the channels ask it. */
+/* Loading by a team of warps. A warp takes a job of 32 pixels of a box at a time. Each lane works
+ * out where one of them lies, and lanes that run across the channels ask it. */
 template <typename Side> struct thread_loader {
     enum {
         ASYNCHRONOUS = Side::MODE == TILED_COPY,
@@ -166,7 +166,7 @@ template <typename Side> struct thread_loader {
         READS = RUN / Side::VECTOR,
         BOX_JOBS = Side::PIXELS / 32,
         JOBS = Side::BY_THREADS ? Side::BOXES * BOX_JOBS : 0,
-        ROUNDS = (JOBS + 3) / 4,
+        ROUNDS = (JOBS + TEAM_WARPS - 1) / TEAM_WARPS,
         WORDS = words_of(IN_DTYPE, Side::VECTOR),
     };
 
@@ -218,15 +218,18 @@ template <typename Side> struct thread_loader {
         const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
-            const int job = 4 * round + warp;
-            const box b = box_of<Side>(t, step, job / BOX_JOBS);
-            const bool wanted = b.exists && (4 * round + 4 <= JOBS || job < JOBS);
+            const int job = TEAM_WARPS * round + warp;
+            const box b =
+                box_of<Side>(t, step, (GRADIENT && !ASYNCHRONOUS ? opaque(job) : job) / BOX_JOBS);
+            const bool wanted = b.exists && (TEAM_WARPS * (round + 1) <= JOBS || job < JOBS);
             if (ASYNCHRONOUS && !wanted) break;
             i64 stride;
             const char *own =
                 locate(args, t, pixels, b, job % BOX_JOBS * 32 + threadIdx.x % 32, stride);
             if (!wanted) own = nullptr;
             if (Side::VECTOR > 1) stride = 1;
+            if (Side::LINEAR && own) own += b.channel * stride * IN_BYTES;
+            const char *from = own;
 #pragma unroll
             for (int i = 0; i < RUNS; i++) {
                 const char *line =
@@ -237,9 +240,13 @@ template <typename Side> struct thread_loader {
                     const u32 channel = b.channel + within;
                     const bool valid = line && (Side::CHANNELS % Side::WIDTH == 0 ||
                                                 channel < (u32)Side::CHANNELS);
-                    const char *from =
-                        line + IN_BYTES * (Side::LINEAR ? b.channel * stride + within * stride
-                                                        : channel_offset<false>(matrix, channel));
+                    /* Stepping keeps a table of offsets out of the registers. */
+                    if (!Side::LINEAR)
+                        from = line + IN_BYTES * channel_offset<false>(matrix, channel);
+                    else if (Side::ACROSS)
+                        from = line + IN_BYTES * within;
+                    else if (within > 0)
+                        from += IN_BYTES * Side::VECTOR * stride;
                     if constexpr (ASYNCHRONOUS) {
                         copy_async<2 * RUN>(place_of(stage, job, i), valid ? from : matrix.data,
                                             valid ? 2 * RUN : 0);
@@ -257,13 +264,13 @@ template <typename Side> struct thread_loader {
     __device__ __forceinline__ void deposit(u32 stage, int warp) const {
 #pragma unroll
         for (int i = 0; i < (ASYNCHRONOUS ? 0 : ROUNDS * RUNS); i++) {
-            const int job = 4 * (i / RUNS) + warp;
+            const int job = TEAM_WARPS * (i / RUNS) + warp;
             u32 bits[8];
 #pragma unroll
             for (int e = 0; e < 8; e++)
                 bits[e] =
                     held[i / RUNS][i % RUNS][e / Side::VECTOR % READS][e % Side::VECTOR % WORDS];
-            if (JOBS % 4 == 0 || job < JOBS)
+            if (JOBS % TEAM_WARPS == 0 || job < JOBS)
                 store_unit<S.pieces>((char *)shared_pointer(place_of(stage, job, i % RUNS)),
                                      Side::PIECE_BYTES, bits, 0);
         }
@@ -290,9 +297,9 @@ VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, 
     if (threadIdx.x % 32 == 0) mbarrier_arrive(full_barrier(r.stage));
 }
 
-/* Two producers take the stages in turn, so that one's loads are in flight while the other's land.
+/* Two teams take the stages in turn, so that one's loads are in flight while the other's land.
  * The number of stages is then even, and each stage has one owner. */
-VOX_INLINE void produce(const tiled_argument &args, int producer, int warp) {
+VOX_INLINE void produce(const tiled_argument &args, int team, int warp) {
     if (!COPIES && !GATHERS && warp > 0) return;
     ring r;
     for (u32 item = blockIdx.x; item < args.schedule.items; item += gridDim.x) {
@@ -300,8 +307,7 @@ VOX_INLINE void produce(const tiled_argument &args, int producer, int warp) {
         if (!t.exists) continue;
 #pragma unroll 1
         for (int step = t.begin; step < t.end; step++, r.advance())
-            if (S.producers == 1 || r.stage % 2 == (u32)producer)
-                load_stage(args, t, step, r, warp);
+            if (S.teams == 1 || r.stage % 2 == (u32)team) load_stage(args, t, step, r, warp);
     }
     if (COPIES) copy_commit(), copy_wait<0>();
 }

@@ -56,7 +56,9 @@ typedef struct tiled_shape {
     int depth;  /* of the reduction in one stage */
     int fold;   /* taps along the width that share one box of A, each at its own first row */
     int pieces; /* 1, or the 2 or 3 bf16 pieces of an f32 */
-    int stages, producers;
+    int stages;
+    int producers, teams; /* warpgroups that load, and the teams in which they take turns */
+    int consumer_registers, producer_registers; /* 0: all threads have the same number */
     int partial; /* the output is f32 partial sums, with no epilogue */
     tiled_access a, b, out, residual;
 } tiled_shape;

@@ -94,7 +94,6 @@ VOX_INLINE void prefetch_residual(const tiled_argument &args, const tile &t, int
         ROW_COUNT = 64 * S.blocks / ROW_STEP,
         COUNT = ROW_COUNT * ((COLUMNS + COLUMN_STEP - 1) / COLUMN_STEP)
     };
-    if (!ADDS_RESIDUAL) return;
 #pragma unroll 1
     for (int i = threadIdx.x % 128; i < COUNT; i += 128) {
         const char *row = residual::row(args, t, first_row + i % ROW_COUNT * ROW_STEP);

@@ -7,13 +7,6 @@
 enum {
     THREADS = 128 * (S.consumers + S.producers),
     HELD = S.blocks * SUMS,
-    ALL_HELD = S.pieces > 1 ? 2 * HELD : HELD,
-    /* Registers move to the consumers where an even share is too few for them. */
-    CONSUMER_REGISTERS = THREADS == 512                    ? (ALL_HELD > 64 ? 168 : 0)
-                         : THREADS == 384 && ALL_HELD > 96 ? (ALL_HELD > 128 ? 224 : 200)
-                                                           : 0,
-    PRODUCER_REGISTERS =
-        ((THREADS == 512 ? 512 : 504) - S.consumers * CONSUMER_REGISTERS) / S.producers,
 };
 
 /* Adds the products of A's and B's pieces of these ranks. */
@@ -77,9 +70,9 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
         release_stage(r.stage);
 #pragma unroll
         for (int i = 0; i < HELD; i++) {
-            const float sum = sums[i] + chain[i];
-            chain[i] -= sum - sums[i];
-            sums[i] = sum;
+            const float kept = sums[i] + chain[i] - sums[i];
+            chain[i] -= kept;
+            sums[i] += kept;
         }
     }
 }
@@ -89,7 +82,7 @@ VOX_INLINE void consume(const tiled_argument &args, int consumer) {
     for (u32 item = blockIdx.x; item < args.schedule.items; item += gridDim.x) {
         const tile t = tile_of(args, item);
         if (!t.exists) continue;
-        prefetch_residual(args, t, 64 * S.blocks * consumer);
+        if (ADDS_RESIDUAL) prefetch_residual(args, t, 64 * S.blocks * consumer);
         float sums[HELD] = {};
         if constexpr (S.pieces == 1)
             sum_in_one_chain(sums, t, r, consumer);
@@ -113,10 +106,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     wait_for_previous_kernel();
     let_next_kernel_start();
     if (warpgroup < S.consumers) {
-        if constexpr (CONSUMER_REGISTERS > 0) take_registers<CONSUMER_REGISTERS>();
+        if constexpr (S.consumer_registers > 0) take_registers<S.consumer_registers>();
         consume(args, warpgroup);
     } else {
-        if constexpr (CONSUMER_REGISTERS > 0) give_registers<PRODUCER_REGISTERS>();
-        produce(args, warpgroup - S.consumers, warp % 4);
+        if constexpr (S.consumer_registers > 0) give_registers<S.producer_registers>();
+        const int producing = warp - 4 * S.consumers;
+        produce(args, producing / TEAM_WARPS, producing % TEAM_WARPS);
     }
 }

@@ -1,9 +1,18 @@
 #include "cuda/tiled/tiling.h"
 
+/* Registers: of four threads together, of one, and what each role needs beside its data. */
 enum {
-    MOST_SUMS = 192,      /* accumulators in a thread, which leaves it 32 other registers */
-    MOST_SPLIT_SUMS = 64, /* with f32, which holds each twice, or beside two producers */
-    MOST_GATHERED = 8192, /* elements that a producer holds in registers */
+    REGISTERS = 512,
+    MOST_REGISTERS = 240,
+    SPARE = 40,
+    SPARE_FOR_PIECES = 16,
+    TMA_REGISTERS = 40,
+    COPYING_REGISTERS = 88,
+    GATHERING_REGISTERS = 40,
+    MOST_GATHERED = 64,
+};
+
+enum {
     MOST_HALO = 16,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES,
     MOST_COUNT = INT32_MAX - 4096,
@@ -33,26 +42,55 @@ static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) 
         !product->gradient && (shape->pieces > 1 || !tiled_filter_is_readable(&product->b));
 }
 
-static bool settle_resources(const vox_device *device, tiled_tiling *tiling) {
-    tiled_shape *shape = &tiling->shape;
-    const int gathered = shape->depth * ((shape->a.mode == TILED_GATHER) * TILED_ROWS(*shape) +
-                                         (shape->b.mode == TILED_GATHER) * shape->tile_columns);
+/* Elements of one side that each thread of a team of that many warps holds while it loads. */
+static int gathered(const tiled_shape *shape, bool b, int warps) {
+    const tiled_access *access = b ? &shape->b : &shape->a;
+    const int elements = (b ? TILED_B_BYTES(*shape) : TILED_A_BYTES(*shape)) / 2;
+    const int jobs = elements / (32 * access->width);
+    return access->mode == TILED_GATHER ? (int)vox_ceil_div(jobs, warps) * access->width : 0;
+}
+
+/* Gives the consumers what their sums need, and fits the producers' work to the rest. */
+static bool settle_registers(tiled_shape *shape) {
+    const bool gathers = shape->a.mode == TILED_GATHER || shape->b.mode == TILED_GATHER;
     const bool copies = shape->a.mode == TILED_COPY || shape->b.mode == TILED_COPY;
     const int sums = shape->blocks * shape->tile_columns / 2;
-    const int most_sums = shape->pieces > 1    ? MOST_SPLIT_SUMS
-                          : gathered || copies ? 2 * MOST_SPLIT_SUMS
-                                               : MOST_SUMS;
+    const int held = shape->pieces > 1 ? 2 * sums + SPARE_FOR_PIECES : sums;
+    shape->producers = gathers ? 2 : 1;
+    const int warpgroups = shape->consumers + shape->producers;
+    const int even = (int)vox_min(REGISTERS / warpgroups / 8 * 8, MOST_REGISTERS);
+    const int least_left = gathers  ? GATHERING_REGISTERS + 16
+                           : copies ? COPYING_REGISTERS
+                                    : TMA_REGISTERS;
+    const int most = (even * warpgroups - shape->producers * least_left) / shape->consumers / 8 * 8;
+    const int wanted = (int)vox_round_up(held + (gathers ? SPARE : 2 * SPARE), 8);
+    const int consumer = (int)vox_max(vox_min(vox_min(wanted, most), MOST_REGISTERS), even);
+    const int producer =
+        (even * warpgroups - shape->consumers * consumer) / shape->producers / 8 * 8;
+    if (consumer > even) shape->consumer_registers = consumer, shape->producer_registers = producer;
+    /* One instruction must also fit in the registers that a thread starts with. */
+    if (held + SPARE > consumer || shape->tile_columns / 2 + SPARE > even) return false;
+    for (shape->teams = shape->producers; shape->teams > 0; shape->teams--) {
+        const int warps = 4 * shape->producers / shape->teams;
+        const int elements = gathered(shape, false, warps) + gathered(shape, true, warps);
+        if (!gathers || (elements <= MOST_GATHERED && elements + GATHERING_REGISTERS <= producer))
+            return true;
+    }
+    return false;
+}
+
+static bool settle_stages(const vox_device *device, tiled_tiling *tiling) {
+    tiled_shape *shape = &tiling->shape;
     const int fixed = TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
-    shape->producers = gathered ? 2 : 1;
     shape->stages = (int)vox_min(
         ((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape), TILED_MOST_STAGES);
-    shape->stages -= shape->stages % shape->producers;
+    shape->stages -= shape->stages % shape->teams;
     tiling->launch = (vox_launch){
         .threads = 128U * (unsigned)(shape->consumers + shape->producers),
         .shared_bytes = (unsigned)(shape->stages * TILED_STAGE_BYTES(*shape) + fixed),
         .overlaps_previous = true,
     };
-    return sums <= most_sums && gathered <= MOST_GATHERED && shape->stages >= 3;
+    return shape->stages >= 3;
 }
 
 /* Where the planes that a tile reads outgrow L2, tiles at one place in successive planes run
@@ -139,7 +177,7 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
         tiling->out = tiled_partial_tensor(product, &tiling->partials);
     }
     settle_accesses(product, tiling);
-    if (!settle_resources(device, tiling) ||
+    if (!settle_registers(shape) || !settle_stages(device, tiling) ||
         !settle_schedule(device, product, choice->splits, tiling))
         return false;
     tiling->launch.grid[0] = block_count(device, product, &tiling->schedule);
