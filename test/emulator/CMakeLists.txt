@@ -6,7 +6,6 @@ if(NOT EMULATOR_COMPILER OR NOT CMAKE_C_COMPILER_ID STREQUAL GNU OR CMAKE_CROSSC
 endif()
 
 vox_add_test(test_emulator test_emulator.c)
-set_target_properties(test_emulator PROPERTIES EXCLUDE_FROM_ALL ON)
 set(folder ${PROJECT_BINARY_DIR}/emulator)
 set_tests_properties(test_emulator PROPERTIES ENVIRONMENT VOXDNN_LIBRARY_PATH=${folder})
 

@@ -1,0 +1,64 @@
+/* Multiplies tiles with mma.sync, in f16, bf16 or f64. A warp holds 16x8 fragments of sums. */
+#ifndef VOX_CUDA_INPLACE_MATMUL_TENSOR_ENGINE_CUH
+#define VOX_CUDA_INPLACE_MATMUL_TENSOR_ENGINE_CUH
+
+#include "cuda/inplace_matmul/operand.cuh"
+
+enum { DOWN = WARP_ROWS / 16, ACROSS = WARP_COLUMNS / 8 };
+
+VOX_INLINE int row_of_sum(int i) {
+    return warp_row() + i / 4 % DOWN * 16 + i % 4 / 2 * 8 + threadIdx.x % 32 / 4;
+}
+VOX_INLINE int column_of_sum(int i) {
+    return warp_column() + i / 4 / DOWN * 8 + threadIdx.x % 4 * 2 + i % 2;
+}
+
+#if IN_DTYPE == 4
+
+VOX_INLINE void multiply(double *sums, u32 image, u32 factor) {
+    const int line = threadIdx.x % 32 / 4;
+#pragma unroll
+    for (int first = 0; first < STEP; first += 4) {
+        const int term = first + threadIdx.x % 4;
+        double a[2 * DOWN], b;
+#pragma unroll
+        for (int i = 0; i < 2 * DOWN; i++)
+            image_tile::read<1>(&a[i], image, warp_row() + 8 * i + line, term);
+#pragma unroll
+        for (int j = 0; j < ACROSS; j++) {
+            factor_tile::read<1>(&b, factor, warp_column() + 8 * j + line, term);
+#pragma unroll
+            for (int i = 0; i < DOWN; i++) mma_16x8x4(sums + 4 * (j * DOWN + i), a + 2 * i, b);
+        }
+    }
+}
+
+#else
+
+/* Four 8x8 matrices. Each lane names the corner of matrix number lane / 8. */
+template <typename Tile> VOX_INLINE void load_fragment(u32 *r, u32 tile, int line, int term) {
+    const int corner = Tile::byte_of(line, term);
+    load_matrices<!Tile::TERMS_ADJACENT>(r, tile + corner + threadIdx.x % 8 * Tile::PITCH * 2);
+}
+
+VOX_INLINE void multiply(float *sums, u32 image, u32 factor) {
+    const int matrix = threadIdx.x % 32 / 8;
+#pragma unroll
+    for (int first = 0; first < STEP; first += 32) {
+        u32 a[4], b[ACROSS][4];
+#pragma unroll
+        for (int j = 0; j < ACROSS; j++)
+            load_fragment<factor_tile>(b[j], factor, warp_column() + 8 * j, first + 8 * matrix);
+#pragma unroll
+        for (int i = 0; i < 2 * DOWN; i++) {
+            load_fragment<image_tile>(a, image, warp_row() + i / 2 * 16 + matrix % 2 * 8,
+                                      first + i % 2 * 16 + matrix / 2 * 8);
+#pragma unroll
+            for (int j = 0; j < ACROSS; j++)
+                mma_16x8x16(sums + 4 * (j * DOWN + i / 2), a, b[j] + i % 2 * 2);
+        }
+    }
+}
+
+#endif
+#endif
