@@ -93,6 +93,11 @@ if(VOXDNN_PYTHON)
 endif()
 
 if(VOXDNN_TESTS)
+  # The examples are a project of their own. Compiling them here too puts them before the linters.
+  file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
+  add_library(voxdnn_examples OBJECT EXCLUDE_FROM_ALL ${examples})
+  target_link_libraries(voxdnn_examples PRIVATE voxdnn_shared)
+
   enable_testing()
   add_subdirectory(test)
 endif()

@@ -34,3 +34,28 @@ foreach(folder IN LISTS folders)
   cmake_path(GET folder PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+# The label "compiler" marks tests whose time goes to compiling kernels.
+set_tests_properties(test_described PROPERTIES LABELS compiler)
+function(vox_add_harness_run name)
+  list(TRANSFORM ARGN PREPEND VOXDNN_ OUTPUT_VARIABLE settings)
+  add_test(NAME ${name} COMMAND test_harness)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}" LABELS compiler
+                       SKIP_RETURN_CODE 77)
+endfunction()
+foreach(device sm_80 sm_90 sm_120)
+  vox_add_harness_run(harness_${device} TEST_DEVICE=${device} TEST_SETS=2 TEST_SIZES=1)
+endforeach()
+if(TARGET emulator)
+  add_dependencies(test_harness emulator)
+  vox_add_harness_run(harness_emulated LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator TEST_DEVICE=cuda
+                      TEST_SETS=2 TEST_SIZES=2 TEST_TERMS=1000000)
+endif()
+
+# Too large for most machines, so it is there only for `ctest -C huge -L huge`.
+add_test(NAME hard_cases_huge COMMAND test_hard_cases CONFIGURATIONS huge)
+set_tests_properties(hard_cases_huge PROPERTIES ENVIRONMENT VOXDNN_TEST_HUGE=1 LABELS huge)
+
+if(TARGET voxdnn_command)
+  add_dependencies(test_command voxdnn_command)
+endif()

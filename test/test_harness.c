@@ -178,16 +178,6 @@ static void examine_set(walk *w, vox_pass pass, algorithm *a, long set) {
     }
 }
 
-/* True for every Nth call, by VOXDNN_TEST_SHARD=I/N. */
-static bool is_my_turn(long *turn) {
-    const char *shard = getenv("VOXDNN_TEST_SHARD"), *slash = shard ? strchr(shard, '/') : NULL;
-    const long shards = slash ? vox_max(strtol(slash + 1, NULL, 10), 1) : 1;
-    /* Each round starts one shard further on, so that no shard keeps getting the same algorithm. */
-    const long own = (*turn + *turn / shards) % shards;
-    ++*turn;
-    return own == vox_test_setting("VOXDNN_TEST_SHARD", 0);
-}
-
 static void walk_packs(walk *w) {
     for (vox_pass pass = 0; pass <= VOX_BACKWARD_FILTER; pass++) {
         const vox_problem problem = vox_draw_problem(pass, 0, 0, 1);
@@ -204,7 +194,7 @@ static void walk_packs(walk *w) {
     for (long set = 0; set < w->settings.sets; set++)
         for (vox_pass pass = 0; pass <= VOX_BACKWARD_FILTER; pass++)
             for (algorithm *a = w->packs[pass]; *a->name; a++)
-                if (is_my_turn(&turn) && time(NULL) < end) examine_set(w, pass, a, set);
+                if (vox_test_is_mine(turn++) && time(NULL) < end) examine_set(w, pass, a, set);
 }
 
 static void walk_file(walk *w, const char *path) {
@@ -213,7 +203,7 @@ static void walk_file(walk *w, const char *path) {
     static selection s;
     char line[VOX_PROBLEM_TEXT];
     for (long turn = 0; fgets(line, sizeof line, file);) {
-        if (!strchr(line, '=') || *line == '#' || !is_my_turn(&turn)) continue;
+        if (!strchr(line, '=') || *line == '#' || !vox_test_is_mine(turn++)) continue;
         const vox_problem problem = vox_test_problem(line);
         vox_operator *op = operator_for(w, &problem);
         s.count = 0;
@@ -246,6 +236,7 @@ static void assert_clean_compilation(walk *w) {
 static void walk_device(const char *device, settings usual) {
     static walk w;
     w = (walk){.device = device, .handle = vox_test_handle(device)};
+    if (strstr(vox_handle_device(w.handle)->name, "emulated")) w.device = "emulator";
     const char *file = getenv("VOXDNN_TEST_PROBLEMS");
     w.settings = (settings){
         .sets = vox_test_setting("VOXDNN_TEST_SETS", usual.sets),

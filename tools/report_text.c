@@ -58,7 +58,7 @@ static void print_timing(const job *j, const candidate *c) {
         printf(" %11s %8s %*s", "-", "-", BAR_WIDTH, "");
         return;
     }
-    printf(" %11.1f %8.3f ", c->seconds * 1e6, teraflops(j, c));
+    printf(" %11.1f %8.3g ", c->seconds * 1e6, teraflops(j, c));
     const double filled = ceil(BAR_WIDTH * j->candidates[0].seconds / c->seconds - 0.01);
     for (int i = 0; i < BAR_WIDTH; i++) putchar(i < filled ? '#' : ' ');
 }
@@ -110,7 +110,7 @@ static void print_table(const settings *s, job *j) {
 static void print_bench(const settings *s, const job *j) {
     const candidate *c = &j->candidates[0];
     if (j->layer) printf("%-28s", j->layer);
-    printf("%11.1f us %8.3f TFLOP/s", c->seconds * 1e6, teraflops(j, c));
+    printf("%11.1f us %8.3g TFLOP/s", c->seconds * 1e6, teraflops(j, c));
     print_bytes(c->info->workspace);
     printf("  %-24s", label(c));
     if (!j->layer || s->set_count > 1)

@@ -1,5 +1,6 @@
 #include "support/test.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -19,7 +20,7 @@ TCase *vox_test_case(Suite *suite, const char *name) {
 TCase *vox_test_skipped_case(const char *name, const char *why) {
     static Suite *volatile never_run;
     if (!never_run) never_run = suite_create("skipped");
-    printf("SKIPPED %s: %s\n", name, why);
+    printf("SKIPPED %s, %s: %s\n", program_invocation_short_name, name, why);
     fflush(stdout);
     return vox_test_case(never_run, name);
 }
@@ -42,8 +43,22 @@ TCase *vox_test_gpu_case(Suite *suite, const char *name) {
     if (device && !strcmp(device, "cpu"))
         return vox_test_skipped_case(name, "VOXDNN_TEST_DEVICE is cpu");
     /* Whoever asks for the GPU wants a failure if it is missing. */
-    if (device || has_gpu()) return vox_test_case(suite, name);
-    return vox_test_skipped_case(name, "no GPU");
+    if (!device && !has_gpu()) return vox_test_skipped_case(name, "no GPU");
+    TCase *tests = vox_test_case(suite, name);
+    tcase_set_tags(tests, "gpu");
+    return tests;
+}
+
+const char *const vox_test_devices[2] = {"cpu", "cuda"};
+
+vox_test_cases vox_test_both_cases(Suite *suite) {
+    TCase *cpu = vox_test_case(suite, "cpu");
+    return (vox_test_cases){cpu, vox_test_gpu_case(suite, "gpu")};
+}
+
+void vox_test_on_both(vox_test_cases cases, const TTest *test) {
+    tcase_add_loop_test(cases.cpu, test, 0, 1);
+    tcase_add_loop_test(cases.gpu, test, 1, 2);
 }
 
 TCase *vox_test_compiler_case(Suite *suite, const char *name) {
@@ -66,4 +81,13 @@ vox_problem vox_test_problem(const char *text) {
 long vox_test_setting(const char *name, long usual) {
     const char *value = getenv(name);
     return value && *value ? strtol(value, NULL, 10) : usual;
+}
+
+bool vox_test_is_mine(long number) {
+    const char *shard = getenv("VOXDNN_TEST_SHARD"), *slash = shard ? strchr(shard, '/') : NULL;
+    const long shards = slash ? strtol(slash + 1, NULL, 10) : 1;
+    /* Each round starts one shard further on, so that no shard keeps getting the same kind of item.
+     */
+    return shards < 2 ||
+           (number + number / shards) % shards == vox_test_setting("VOXDNN_TEST_SHARD", 0);
 }

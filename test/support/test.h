@@ -29,6 +29,14 @@ TCase *vox_test_gpu_case(Suite *suite, const char *name);
 /* The same, for tests that need NVRTC but no GPU. */
 TCase *vox_test_compiler_case(Suite *suite, const char *name);
 
+/* For a test that runs on both devices: it opens vox_test_devices[_i]. */
+typedef struct vox_test_cases {
+    TCase *cpu, *gpu;
+} vox_test_cases;
+extern const char *const vox_test_devices[2];
+vox_test_cases vox_test_both_cases(Suite *suite);
+void vox_test_on_both(vox_test_cases cases, const TTest *test);
+
 /* Says that `name` is skipped and why, and returns a case that is never run. */
 TCase *vox_test_skipped_case(const char *name, const char *why);
 
@@ -38,5 +46,8 @@ vox_problem vox_test_problem(const char *text);
 
 /* An integer from the environment, or `usual`. */
 long vox_test_setting(const char *name, long usual);
+
+/* True if work item `number` falls to this process, by VOXDNN_TEST_SHARD=I/N. */
+bool vox_test_is_mine(long number);
 
 #endif
