@@ -108,6 +108,13 @@ VOX_API size_t vox_operand_span(const vox_problem *problem, vox_role role, size_
 /* Works out y's sizes from x, w and the geometry. */
 VOX_API vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]);
 
+/* Makes a transposed convolution of a problem that has its geometry, its input as y, and its filter
+ * [input channels, output channels / groups, depth, height, width] as w. Sets the pass, makes x the
+ * dense output, and validates. `output_padding`, which may be NULL, lengthens each axis at its end,
+ * and must be less than the stride or the dilation. The epilogue applies as in the forward pass. */
+VOX_API vox_status vox_problem_transpose(vox_problem *problem, const int64_t output_padding[3],
+                                         vox_dtype dtype, vox_layout layout);
+
 /* The role that the problem's pass computes. */
 VOX_API vox_role vox_problem_output(const vox_problem *problem);
 

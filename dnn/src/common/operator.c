@@ -14,26 +14,26 @@ typedef struct listed {
 } listed;
 
 struct vox_operator {
-    vox_arena arena; /* owns the rest */
+    vox_pool pool; /* owns the rest */
     size_t count;
     listed *variants;
     vox_algo_info chosen;
     const char *failure; /* NULL if there is a choice */
 };
 
-static const char *copy_text(vox_arena *arena, const char *text) {
-    return text ? vox_arena_copy(arena, text, strlen(text) + 1) : NULL;
+static const char *copy_text(vox_pool *pool, const char *text) {
+    return text ? vox_pool_copy(pool, text, strlen(text) + 1) : NULL;
 }
 
-static vox_algo_info info_of(vox_arena *arena, const vox_answer *answer) {
+static vox_algo_info info_of(vox_pool *pool, const vox_answer *answer) {
     vox_algo_info info = {0};
     if (answer->choice) {
         vox_text policy = {0};
         vox_append_policy(&policy, answer->choice);
-        info = vox_info_of(answer->choice, vox_arena_take(arena, &policy));
+        info = vox_info_of(answer->choice, vox_pool_take(pool, &policy));
     }
-    info.name = copy_text(arena, answer->algorithm->name);
-    info.reason = copy_text(arena, answer->reason);
+    info.name = copy_text(pool, answer->algorithm->name);
+    info.reason = copy_text(pool, answer->reason);
     info.qualifies = !answer->reason;
     return info;
 }
@@ -42,12 +42,12 @@ static void list_pack(vox_operator *op, vox_request *request) {
     const vox_answer *first =
         vox_search_all(&request->search, request->problem, NULL, &request->limits);
     for (const vox_answer *answer = first; answer; answer = answer->next) op->count++;
-    listed *item = op->variants = vox_arena_copy(&op->arena, NULL, op->count * sizeof(listed));
+    listed *item = op->variants = vox_pool_copy(&op->pool, NULL, op->count * sizeof(listed));
     const vox_algorithm *previous = NULL;
     for (const vox_answer *answer = first; item && answer; answer = answer->next) {
         const int *enums = answer->algorithm->cudnn_enums;
-        *item++ = (listed){info_of(&op->arena, answer), answer->algorithm != previous,
-                           enums != NULL, enums ? enums[request->problem->pass] : 0};
+        *item++ = (listed){info_of(&op->pool, answer), answer->algorithm != previous, enums != NULL,
+                           enums ? enums[request->problem->pass] : 0};
         previous = answer->algorithm;
     }
 }
@@ -56,13 +56,13 @@ static vox_status fill(vox_operator *op, vox_request *request) {
     const vox_choice *choice;
     const vox_status status = vox_request_choose(request, &choice);
     if (status == VOX_OK)
-        op->chosen = info_of(&op->arena, &(vox_answer){choice->algorithm, choice});
+        op->chosen = info_of(&op->pool, &(vox_answer){choice->algorithm, choice});
     else if (status == VOX_NO_ALGORITHM)
-        op->failure = copy_text(&op->arena, vox_last_error());
+        op->failure = copy_text(&op->pool, vox_last_error());
     else
         return status;
     list_pack(op, request);
-    return op->arena.failed || request->search.arena.failed ? vox_no_memory() : VOX_OK;
+    return op->pool.failed || request->search.pool.failed ? vox_no_memory() : VOX_OK;
 }
 
 vox_status vox_operator_create(vox_handle *handle, const vox_problem *problem,
@@ -82,7 +82,7 @@ vox_status vox_operator_create(vox_handle *handle, const vox_problem *problem,
 }
 
 void vox_operator_destroy(vox_operator *op) {
-    if (op) vox_arena_free(&op->arena);
+    if (op) vox_pool_free(&op->pool);
     free(op);
 }
 

@@ -7,7 +7,7 @@
 #define LOWER_NAME "abcdefghijklmnopqrstuvwxyz0123456789_"
 
 typedef struct parser {
-    vox_arena *arena;
+    vox_pool *pool;
     const char *at;
     const char *expected; /* set by the first mistake */
 } parser;
@@ -34,7 +34,7 @@ static bool read_word(parser *p, char word[VOX_NAME_BYTES], const char *what) {
 }
 
 static vox_policy *read_name(parser *p) {
-    vox_policy *policy = vox_arena_copy(p->arena, NULL, sizeof *policy);
+    vox_policy *policy = vox_pool_copy(p->pool, NULL, sizeof *policy);
     return policy && read_word(p, policy->name, "an algorithm's name") ? policy : NULL;
 }
 
@@ -83,7 +83,7 @@ static bool read_list(parser *p, vox_policy_list *list) {
     return accept(p, '\0') || mistake(p, "',' or the end");
 }
 
-vox_status vox_policy_parse(vox_arena *arena, const char *source, const char *text,
+vox_status vox_policy_parse(vox_pool *pool, const char *source, const char *text,
                             vox_policy_list *list) {
     static const vox_policy automatic;
     *list = (vox_policy_list){.choices = &automatic};
@@ -91,7 +91,7 @@ vox_status vox_policy_parse(vox_arena *arena, const char *source, const char *te
     if (strnlen(text, VOX_POLICY_BYTES) == VOX_POLICY_BYTES)
         return vox_fail(VOX_BAD_ARGUMENT, "%s: is longer than %d bytes", source,
                         VOX_POLICY_BYTES - 1);
-    parser p = {.arena = arena, .at = text};
+    parser p = {.pool = pool, .at = text};
     if (read_list(&p, list)) return VOX_OK;
     if (!p.expected) return vox_no_memory();
     return vox_fail(VOX_BAD_ARGUMENT, "%s: expected %s at character %td of '%.200s'", source,

@@ -6,7 +6,7 @@
 #ifndef VOX_COMMON_POLICY_H
 #define VOX_COMMON_POLICY_H
 
-#include "common/arena.h"
+#include "common/pool.h"
 
 enum {
     VOX_POLICY_BYTES = 64 << 10,
@@ -27,7 +27,7 @@ typedef struct vox_policy_list {
 } vox_policy_list;
 
 /* Checks the form, not the names. `source` starts each message. */
-vox_status vox_policy_parse(vox_arena *arena, const char *source, const char *text,
+vox_status vox_policy_parse(vox_pool *pool, const char *source, const char *text,
                             vox_policy_list *list);
 
 /* True if an algorithm may have this name. */

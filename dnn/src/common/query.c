@@ -18,7 +18,7 @@ void vox_refuse(vox_query *query, const char *format, ...) {
     va_start(arguments, format);
     if (vsnprintf(reason, sizeof reason, format, arguments) < 0) reason[0] = '\0';
     va_end(arguments);
-    query->reason = vox_arena_copy(&query->search->arena, reason, strlen(reason) + 1);
+    query->reason = vox_pool_copy(&query->search->pool, reason, strlen(reason) + 1);
 }
 
 /* NULL if the variant is sound. */
@@ -43,17 +43,17 @@ void vox_offer(vox_query *query, const vox_variant *variant) {
         vox_refuse(query, "offered a variant that is not valid: %s", flaw);
         return;
     }
-    vox_arena *arena = &query->search->arena;
+    vox_pool *pool = &query->search->pool;
     const size_t count = (size_t)variant->child_count;
     vox_offered fresh = {*variant};
     fresh.variant.children =
-        count ? vox_arena_copy(arena, variant->children, count * sizeof(vox_problem)) : NULL;
+        count ? vox_pool_copy(pool, variant->children, count * sizeof(vox_problem)) : NULL;
     fresh.variant.child_filter_offsets =
         count && variant->child_filter_offsets && !variant->packed_size
-            ? vox_arena_copy(arena, variant->child_filter_offsets, count * sizeof(int64_t))
+            ? vox_pool_copy(pool, variant->child_filter_offsets, count * sizeof(int64_t))
             : NULL;
-    vox_offered *kept = vox_arena_copy(arena, &fresh, sizeof fresh);
-    if (arena->failed) return;
+    vox_offered *kept = vox_pool_copy(pool, &fresh, sizeof fresh);
+    if (pool->failed) return;
     *(query->last ? &query->last->next : &query->first) = kept;
     query->last = kept;
 }

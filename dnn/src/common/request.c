@@ -23,7 +23,7 @@ static vox_status read_policy(vox_request *request) {
     const char *own = request->options.policy;
     const char *source = own ? "policy" : handle->environment.policy_source[pass];
     vox_policy_list list;
-    vox_status status = vox_policy_parse(&request->search.arena, source,
+    vox_status status = vox_policy_parse(&request->search.pool, source,
                                          own ? own : handle->environment.policy[pass], &list);
     if (!status) status = check_names(handle, source, list.choices);
     if (!status) status = check_names(handle, source, list.excluded);
@@ -62,7 +62,7 @@ vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_
     return read_policy(request);
 }
 
-void vox_request_close(vox_request *request) { vox_arena_free(&request->search.arena); }
+void vox_request_close(vox_request *request) { vox_pool_free(&request->search.pool); }
 
 /* The first policy of the list that applies. `choice` stays NULL if none does. */
 static vox_status choose_for(vox_request *request, const vox_problem *problem,
@@ -98,9 +98,9 @@ static const vox_choice *imitate(vox_request *request, const char *prefix,
     vox_text text = {0};
     vox_append(&text, "%s", prefix);
     vox_append_policy(&text, model);
-    vox_arena *arena = &request->search.arena;
+    vox_pool *pool = &request->search.pool;
     vox_policy_list list;
-    if (vox_policy_parse(arena, "policy", vox_arena_take(arena, &text), &list)) return NULL;
+    if (vox_policy_parse(pool, "policy", vox_pool_take(pool, &text), &list)) return NULL;
     vox_limits limits = request->limits; /* a variant's attributes may change with the batch */
     limits.own.require |= limits.defaults.require & model->attributes;
     limits.own.forbid |= limits.defaults.forbid & ~model->attributes;
@@ -153,7 +153,7 @@ static vox_status explain_failure(vox_request *request) {
     }
     if (least != VOX_NO_LIMIT && least > request->limits.workspace)
         vox_append(&text, "\nthe least workspace that would do is %zu bytes", least);
-    return vox_fail(VOX_NO_ALGORITHM, "%s", vox_arena_take(&request->search.arena, &text));
+    return vox_fail(VOX_NO_ALGORITHM, "%s", vox_pool_take(&request->search.pool, &text));
 }
 
 vox_status vox_request_choose(vox_request *request, const vox_choice **choice) {
@@ -162,5 +162,5 @@ vox_status vox_request_choose(vox_request *request, const vox_choice **choice) {
     vox_status status =
         shares ? choose_shared(request, choice) : choose_for(request, request->problem, choice);
     if (!status && !*choice) status = explain_failure(request);
-    return request->search.arena.failed ? vox_no_memory() : status;
+    return request->search.pool.failed ? vox_no_memory() : status;
 }

@@ -96,7 +96,7 @@ static bool add_children(vox_search *search, const level *at, vox_choice *choice
     below.limits.own = child_masks(at->limits.own, variant->attributes);
     below.limits.workspace = own < at->limits.workspace ? at->limits.workspace - own : 0;
     choice->children =
-        vox_arena_copy(&search->arena, NULL, (size_t)variant->child_count * sizeof(void *));
+        vox_pool_copy(&search->pool, NULL, (size_t)variant->child_count * sizeof(void *));
     for (int i = 0; choice->children && i < variant->child_count; i++) {
         below.problem = &variant->children[i];
         below.bound = (at->bound - choice->seconds) / runs;
@@ -126,7 +126,7 @@ static const vox_choice *complete(vox_search *search, const level *at,
         .seconds = variant->seconds,
     };
     if (variant->child_count && !add_children(search, at, &choice)) return NULL;
-    return vox_arena_copy(&search->arena, &choice, sizeof choice);
+    return vox_pool_copy(&search->pool, &choice, sizeof choice);
 }
 
 /* A level's search so far. Its bound tightens as choices are found. */
@@ -244,7 +244,7 @@ static vox_answer answer_of(vox_search *search, const level *at, const vox_algor
         vox_append(&reason, "is excluded by the policy");
     else
         return answer;
-    answer.reason = vox_arena_take(&search->arena, &reason);
+    answer.reason = vox_pool_take(&search->pool, &reason);
     return answer;
 }
 
@@ -267,13 +267,13 @@ static const char *unmatched_reason(vox_search *search, const level *at, const v
     for (const vox_offered *offered = query->first; offered; offered = offered->next)
         vox_append(&reason, " [%s] with %d children%s", offered->variant.name,
                    offered->variant.child_count, offered->next ? "," : "");
-    return vox_arena_take(&search->arena, &reason);
+    return vox_pool_take(&search->pool, &reason);
 }
 
 static void insert(vox_search *search, const level *at, vox_answer **link, vox_answer answer) {
     while (*link && !precedes(at, &answer, *link)) link = &(*link)->next;
     answer.next = *link;
-    vox_answer *kept = vox_arena_copy(&search->arena, &answer, sizeof answer);
+    vox_answer *kept = vox_pool_copy(&search->pool, &answer, sizeof answer);
     if (kept) *link = kept;
 }
 

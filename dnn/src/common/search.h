@@ -29,10 +29,10 @@ typedef struct vox_choice {
     double seconds;
 } vox_choice;
 
-/* All that a search returns lives in its arena, or points to the caller's problem. */
+/* All that a search returns lives in its pool, or points to the caller's problem. */
 typedef struct vox_search {
     vox_handle *handle;
-    vox_arena arena;
+    vox_pool pool;
 } vox_search;
 
 /* The best choice that follows `policy`, or NULL. */
