@@ -8,5 +8,6 @@
 #include "voxdnn/plan.h"
 #include "voxdnn/problem.h"
 #include "voxdnn/status.h"
+#include "voxdnn/tuning.h"
 
 #endif

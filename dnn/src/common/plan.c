@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/request.h"
+#include "common/tuning/record.h"
 
 enum { STATE_ALIGNMENT = 128 };
 
@@ -136,7 +137,10 @@ vox_status vox_plan_create(vox_handle *handle, const vox_problem *problem,
     if (!status) status = vox_check_struct("options", options, sizeof *options);
     if (status) return status;
 
-    const vox_plan_key key = vox_plan_key_of(problem, options, (uint64_t)handle->algorithm_count);
+    const bool is_cached = vox_strategy_of(handle, options) == VOX_STRATEGY_CACHED;
+    const uint64_t epoch =
+        (is_cached ? vox_tuning_epoch() << 8 : 0) + (uint64_t)handle->algorithm_count;
+    const vox_plan_key key = vox_plan_key_of(problem, options, epoch);
     *plan = vox_plan_cache_find(&handle->plans, &key);
     if (*plan) return VOX_OK;
     status = plan_afresh(handle, problem, options, plan);

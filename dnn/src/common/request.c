@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/tuning/tuner.h"
 
 static vox_status check_names(const vox_handle *handle, const char *source,
                               const vox_policy *policy) {
@@ -70,8 +71,9 @@ static vox_status choose_for(vox_request *request, const vox_problem *problem,
     vox_status status = VOX_OK;
     for (const vox_policy *policy = request->policies; policy && !*choice && !status;
          policy = policy->next) {
-        if (!*choice && !status)
-            *choice = vox_search_best(&request->search, problem, policy, &request->limits);
+        *choice = vox_search_best(&request->search, problem, policy, &request->limits);
+        if (*choice && request->options.strategy != VOX_STRATEGY_HEURISTIC)
+            status = vox_tuned_choice(request, problem, policy, choice);
     }
     return status;
 }
@@ -92,19 +94,26 @@ static vox_problem with_batch(const vox_problem *problem, int64_t batch) {
     return other;
 }
 
-/* The choice that `model`, made for another batch, comes to under a wrapper's prefix. */
-static const vox_choice *imitate(vox_request *request, const char *prefix,
-                                 const vox_choice *model) {
-    vox_text text = {0};
-    vox_append(&text, "%s", prefix);
-    vox_append_policy(&text, model);
-    vox_pool *pool = &request->search.pool;
-    vox_policy_list list;
-    if (vox_policy_parse(pool, "policy", vox_pool_take(pool, &text), &list)) return NULL;
-    vox_limits limits = request->limits; /* a variant's attributes may change with the batch */
+vox_limits vox_limits_like(const vox_request *request, const vox_choice *model) {
+    vox_limits limits = request->limits;
     limits.own.require |= limits.defaults.require & model->attributes;
     limits.own.forbid |= limits.defaults.forbid & ~model->attributes;
-    return vox_search_best(&request->search, request->problem, list.choices, &limits);
+    return limits;
+}
+
+const vox_choice *vox_request_follow(vox_request *request, const vox_problem *problem,
+                                     const char *policy, const vox_choice *model) {
+    vox_policy_list list;
+    if (vox_policy_parse(&request->search.pool, "policy", policy, &list)) return NULL;
+    const vox_limits limits = vox_limits_like(request, model);
+    return vox_search_best(&request->search, problem, list.choices, &limits);
+}
+
+/* What `model`, chosen for another batch, comes to for this one under a wrapper's prefix. */
+static const vox_choice *imitate(vox_request *request, const char *prefix,
+                                 const vox_choice *model) {
+    const char *policy = vox_policy_text(&request->search, prefix, model);
+    return vox_request_follow(request, request->problem, policy, model);
 }
 
 static vox_status choose_shared(vox_request *request, const vox_choice **choice) {

@@ -10,6 +10,7 @@ typedef struct vox_request {
     vox_options options; /* with the strategy settled */
     vox_limits limits;
     const vox_policy *policies;
+    bool must_save; /* a profile that cannot be made or stored is an error */
 } vox_request;
 
 vox_status vox_options_check(const vox_options *options);
@@ -23,6 +24,13 @@ vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_
 
 /* Applies the policy, the strategy and the batch options. */
 vox_status vox_request_choose(vox_request *request, const vox_choice **choice);
+
+/* The request's limits, in which each default that `model` keeps to is binding. */
+vox_limits vox_limits_like(const vox_request *request, const vox_choice *model);
+
+/* Follows a policy that the library wrote, under those limits. NULL if it does not qualify. */
+const vox_choice *vox_request_follow(vox_request *request, const vox_problem *problem,
+                                     const char *policy, const vox_choice *model);
 
 void vox_request_close(vox_request *request);
 

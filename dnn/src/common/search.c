@@ -23,13 +23,9 @@ static const vox_policy automatic;
 
 static bool is_forced(const level *at) { return at->policy->name[0] != '\0'; }
 
-static uint32_t breaches(vox_masks masks, uint32_t attributes) {
-    return (masks.require & ~attributes) | (masks.forbid & attributes);
-}
-
 static uint32_t breaches_at(const level *at, uint32_t attributes) {
-    return breaches(at->limits.own, attributes) |
-           (is_forced(at) ? 0 : breaches(at->limits.defaults, attributes));
+    return vox_breaches(at->limits.own, attributes) |
+           (is_forced(at) ? 0 : vox_breaches(at->limits.defaults, attributes));
 }
 
 static bool qualifies(const level *at, const vox_choice *choice) {
@@ -41,7 +37,7 @@ static bool qualifies(const level *at, const vox_choice *choice) {
  * reference code comes last, bare before wrapped. */
 static int rank(const level *at, const vox_choice *choice) {
     const int naive = choice->attributes & VOX_NAIVE ? 1 + (choice->variant->child_count > 0) : 0;
-    return naive + (breaches(at->limits.defaults, choice->attributes) ? 3 : 0);
+    return naive + (vox_breaches(at->limits.defaults, choice->attributes) ? 3 : 0);
 }
 
 static bool is_better(const level *at, const vox_choice *a, const vox_choice *b) {
@@ -51,9 +47,9 @@ static bool is_better(const level *at, const vox_choice *a, const vox_choice *b)
     return rank(at, a) != rank(at, b) ? rank(at, a) < rank(at, b) : a->seconds < b->seconds;
 }
 
-static bool is_excluded(const level *at, const vox_algorithm *algorithm) {
-    for (const vox_policy *item = at->limits.excluded; item; item = item->next)
-        if (strcmp(item->name, algorithm->name) == 0) return true;
+bool vox_excludes(const vox_limits *limits, const char *name) {
+    for (const vox_policy *item = limits->excluded; item; item = item->next)
+        if (strcmp(item->name, name) == 0) return true;
     return false;
 }
 
@@ -64,8 +60,7 @@ static bool is_candidate(const level *at, const vox_algorithm *algorithm) {
     return !is_forced(at) || strcmp(at->policy->name, algorithm->name) == 0;
 }
 
-static bool follows_policy(const level *at, const vox_variant *variant) {
-    const vox_policy *policy = at->policy;
+bool vox_fits_policy(const vox_policy *policy, const vox_variant *variant) {
     if (policy->variant[0] && strcmp(policy->variant, variant->name) != 0) return false;
     return policy->child_count == 0 || policy->child_count == variant->child_count ||
            (policy->child_count == 1 && variant->child_count > 0);
@@ -139,7 +134,8 @@ static void weigh(vox_search *search, progress *so_far, const vox_query *query, 
     level *at = &so_far->at;
     for (const vox_offered *offered = query->first; offered; offered = offered->next) {
         const vox_variant *variant = &offered->variant;
-        if ((variant->child_count > 0) != wrappers || !follows_policy(at, variant)) continue;
+        if ((variant->child_count > 0) != wrappers || !vox_fits_policy(at->policy, variant))
+            continue;
         const vox_choice *choice = complete(search, at, query->algorithm, variant);
         if (!qualifies(at, choice) || !is_better(at, choice, so_far->best)) continue;
         so_far->best = choice;
@@ -157,7 +153,7 @@ static void ask_some(vox_search *search, progress *so_far, bool asked_last) {
     for (int i = 0; i < count; i++) {
         const vox_algorithm *algorithm = search->handle->algorithms[i];
         if (!algorithm->asked_last == asked_last || !is_candidate(at, algorithm)) continue;
-        if (!is_forced(at) && is_excluded(at, algorithm)) continue;
+        if (!is_forced(at) && vox_excludes(&at->limits, algorithm->name)) continue;
         queries[asked] = (vox_query){search, algorithm, is_forced(at) ? INFINITY : at->bound};
         vox_ask(&queries[asked], at->problem);
         weigh(search, so_far, &queries[asked++], false);
@@ -240,7 +236,7 @@ static vox_answer answer_of(vox_search *search, const level *at, const vox_algor
         append_child_failure(search, &reason, at, variant);
     else if (!qualifies(at, answer.choice))
         append_breaches(&reason, at, answer.choice);
-    else if (!is_forced(at) && is_excluded(at, algorithm))
+    else if (!is_forced(at) && vox_excludes(&at->limits, algorithm->name))
         vox_append(&reason, "is excluded by the policy");
     else
         return answer;
@@ -282,7 +278,7 @@ static vox_answer *answers_of(vox_search *search, const level *at, const vox_alg
     vox_answer *first = NULL;
     vox_ask(&query, at->problem);
     for (const vox_offered *offered = query.first; offered; offered = offered->next)
-        if (follows_policy(at, &offered->variant))
+        if (vox_fits_policy(at->policy, &offered->variant))
             insert(search, at, &first, answer_of(search, at, algorithm, &offered->variant));
     if (!first)
         insert(search, at, &first,
@@ -324,4 +320,11 @@ void vox_append_policy(vox_text *text, const vox_choice *choice) {
         vox_append_policy(text, choice->children[i]);
     }
     if (!alike) vox_append(text, ")");
+}
+
+const char *vox_policy_text(vox_search *search, const char *prefix, const vox_choice *choice) {
+    vox_text text = {0};
+    vox_append(&text, "%s", prefix);
+    vox_append_policy(&text, choice);
+    return vox_pool_take(&search->pool, &text);
 }

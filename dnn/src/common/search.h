@@ -54,6 +54,19 @@ const vox_answer *vox_search_all(vox_search *search, const vox_problem *problem,
 /* Appends the policy that forces exactly this choice. */
 void vox_append_policy(vox_text *text, const vox_choice *choice);
 
+/* The same after a prefix, as a text in the search's pool. */
+const char *vox_policy_text(vox_search *search, const char *prefix, const vox_choice *choice);
+
+/* True if the variant has the name and the count of children that the policy asks for, if any. */
+bool vox_fits_policy(const vox_policy *policy, const vox_variant *variant);
+
+bool vox_excludes(const vox_limits *limits, const char *name);
+
+/* The attributes that are missing or forbidden. */
+static inline uint32_t vox_breaches(vox_masks masks, uint32_t attributes) {
+    return (masks.require & ~attributes) | (masks.forbid & attributes);
+}
+
 /* True if the pass writes nothing. */
 bool vox_has_no_output(const vox_problem *problem);
 
