@@ -9,6 +9,7 @@
 static const char usage[] =
     "usage: voxdnn algos|profile|bench|check|warm PROBLEM|FILE... [options]\n"
     "       voxdnn info [options]\n"
+    "       voxdnn tuning show|export [FILE]|import FILE|clear\n"
     "\n"
     "  algos     list the algorithm pack and the pick\n"
     "  profile   also run, verify and rank them\n"
@@ -16,6 +17,7 @@ static const char usage[] =
     "  check     compare every available algorithm with the reference\n"
     "  warm      compile the pick's kernels into the cache\n"
     "  info      describe the device, its libraries and the cache\n"
+    "  tuning    the store of measurements that VOXDNN_STRATEGY=cached and profile use\n"
     "\n"
     "A problem: n=2,c=32,k=32,in=64x64x64,filter=3x3x3,pad=1,dtype=bf16,layout=ndhwc,pass=fwd\n"
     "A file has one problem a line, or is a table with a problem column. - is standard input.\n"
@@ -33,12 +35,15 @@ static const char usage[] =
     "  --variants                   algos, profile, check: every variant of each algorithm\n"
     "  --all                        warm: every variant of each algorithm\n"
     "  --packed                     bench, profile: time with the filter packed beforehand\n"
+    "  --save                       profile: remember the times in the tuning store\n"
+    "  --shared-batch N             choose, and save, as for a batch of N\n"
+    "  --batch-invariant            equal samples give equal bits in any batch\n"
     "  --json                       one JSON line for each problem\n"
     "  --help, --version\n"
     "\n"
     "Exit status: 0 success, 1 a failed check or no qualifying algorithm, 2 bad input.\n";
 
-static const char *const verbs[] = {"algos", "profile", "bench", "check", "warm", "info"};
+static const char *const verbs[] = {"algos", "profile", "bench", "check", "warm", "info", "tuning"};
 
 static const struct option options[] = {
     {"device", required_argument, NULL, 'd'},
@@ -56,6 +61,9 @@ static const struct option options[] = {
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {"multiplier", required_argument, NULL, 'm'},
+    {"save", no_argument, NULL, 'S'},
+    {"shared-batch", required_argument, NULL, 'b'},
+    {"batch-invariant", no_argument, NULL, 'i'},
     {0},
 };
 
@@ -69,6 +77,13 @@ static void add_attributes(const char *option, uint32_t *mask) {
     uint32_t attributes;
     if (vox_attributes_parse(optarg, &attributes)) misuse(option, vox_last_error());
     *mask |= attributes;
+}
+
+static int64_t read_batch(void) {
+    char *end;
+    const long long batch = strtoll(optarg, &end, 10);
+    if (*end || batch < 1) misuse("--shared-batch", "must be a whole number from 1");
+    return batch;
 }
 
 static void read_option(settings *s, int letter) {
@@ -90,6 +105,9 @@ static void read_option(settings *s, int letter) {
     case 'v': s->variants = true; break;
     case 'A': s->all = s->variants = true; break;
     case 'p': s->packed = true; break;
+    case 'S': s->save = true; break;
+    case 'b': s->options.shared_batch = read_batch(); break;
+    case 'i': s->options.batch_invariant = 1; break;
     case 'j': s->json = true; break;
     case 'h': fputs(usage, stdout); exit(SUCCEEDED);
     case 'V': printf("voxdnn %s\n", vox_version()); exit(SUCCEEDED);
@@ -98,9 +116,9 @@ static void read_option(settings *s, int letter) {
 }
 
 static verb read_verb(const char *word) {
-    for (int i = ALGOS; i <= INFO; i++)
+    for (int i = ALGOS; i <= TUNING; i++)
         if (!strcmp(word, verbs[i])) return (verb)i;
-    misuse(word, "not one of algos, profile, bench, check, warm and info");
+    misuse(word, "not one of algos, profile, bench, check, warm, info and tuning");
 }
 
 settings vox_read_arguments(int argc, char **argv) {
@@ -118,7 +136,8 @@ settings vox_read_arguments(int argc, char **argv) {
     s.sources = argv + optind + 1;
     s.source_count = argc - optind - 1;
     if (s.verb == INFO && s.source_count) misuse("info", "takes no problem");
-    if (s.verb != INFO && !s.source_count) misuse(verbs[s.verb], "needs a problem or a file");
+    if (s.save && s.verb != PROFILE) misuse("--save", "goes with profile");
+    if (s.verb < INFO && !s.source_count) misuse(verbs[s.verb], "needs a problem or a file");
     if (s.verb == BENCH && s.variants)
         misuse("bench", "times the pick alone; use profile --variants");
     return s;

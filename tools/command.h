@@ -10,7 +10,7 @@
 /* Exit codes. The largest that any problem earns is the command's. */
 enum { SUCCEEDED, FAILED, BAD_INPUT };
 
-typedef enum verb { ALGOS, PROFILE, BENCH, CHECK, WARM, INFO } verb;
+typedef enum verb { ALGOS, PROFILE, BENCH, CHECK, WARM, INFO, TUNING } verb;
 
 typedef struct settings {
     verb verb;
@@ -21,7 +21,7 @@ typedef struct settings {
     int set_count;
     char **sources; /* problem strings and file names */
     int source_count;
-    bool json, variants, all, packed;
+    bool json, variants, all, packed, save;
 } settings;
 
 /* An algorithm or variant, and what became of it. */
@@ -69,6 +69,10 @@ void vox_list_candidates(const settings *s, vox_handle *handle, job *j);
 void vox_compile_candidates(const settings *s, vox_handle *handle, const job_list *list);
 void vox_run_candidates(const settings *s, vox_handle *handle, job *j);
 void vox_free_job(job *j);
+
+/* tuning.c */
+int vox_tuning_command(int count, char *const *words);
+void vox_save_tuning(const settings *s, vox_handle *handle, job *j);
 
 /* report_text.c and report_json.c */
 void vox_print_text(const settings *s, job *j);

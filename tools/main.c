@@ -59,6 +59,7 @@ static int run_jobs(const settings *s, vox_handle *handle) {
         job *j = &list.jobs[i];
         vox_show_progress("problem", i + 1, list.count);
         if (runs) vox_run_candidates(s, handle, j);
+        if (s->save) vox_save_tuning(s, handle, j);
         vox_show_progress(NULL, 0, 0);
         if (s->json)
             vox_print_json(s, j);
@@ -75,6 +76,7 @@ static int run_jobs(const settings *s, vox_handle *handle) {
 
 int main(int argc, char **argv) {
     const settings s = vox_read_arguments(argc, argv);
+    if (s.verb == TUNING) return vox_tuning_command(s.source_count, s.sources);
     vox_handle *handle = NULL;
     int exit_code = vox_exit_code(vox_handle_create(s.device, &handle));
     if (exit_code)
