@@ -13,7 +13,8 @@ enum {
 };
 
 enum {
-    MOST_HALO = 16,
+    LEAST_WIDTH = 16,
+MOST_HALO = 16,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES,
     MOST_COUNT = INT32_MAX - 4096,
 };
@@ -34,6 +35,9 @@ static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) 
     shape->b = product->gradient
                    ? tiled_reading(product, shape, true, b_width)
                    : (tiled_access){.mode = TILED_FILTER, .vector = 8, .width = b_width};
+    /* Narrow boxes spread a gather over all the producers' warps. */
+    if (product->gradient && shape->a.mode == TILED_GATHER) shape->a.width = LEAST_WIDTH;
+    if (shape->b.mode == TILED_GATHER) shape->b.width = LEAST_WIDTH;
     shape->out = tiled_writing(product, shape, &tiling->out);
     shape->residual = (tiled_access){.mode = TILED_DIRECT, .vector = 1, .linear = 1};
     if (product->conv.residual.dtype != VOX_ABSENT)
