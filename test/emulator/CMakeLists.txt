@@ -17,9 +17,11 @@ function(add_stand_in name version)
   add_library(emulated_${name} SHARED ${ARGN})
   target_include_directories(emulated_${name} PRIVATE ${PROJECT_SOURCE_DIR}/dnn/include
                              ${PROJECT_SOURCE_DIR}/dnn/src)
-  target_compile_options(emulated_${name} PRIVATE -O3 -fno-sanitize=all -Wno-unused-parameter)
+  target_compile_options(emulated_${name} PRIVATE -O3 -march=native -fno-sanitize=all
+                         -Wno-unused-parameter)
   target_link_libraries(emulated_${name} PRIVATE ${system_libraries})
   set_target_properties(emulated_${name} PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${version}
+                        INTERPROCEDURAL_OPTIMIZATION ON
                         LIBRARY_OUTPUT_DIRECTORY ${folder} LINK_OPTIONS LINKER:-z,nodelete)
   add_dependencies(emulator emulated_${name})
 endfunction()
