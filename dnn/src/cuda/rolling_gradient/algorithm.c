@@ -138,7 +138,7 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *stat
     memcpy(&choice, variant->choice, sizeof choice);
     vox_gradient_tiling tiling;
     const vox_problem arranged = tile(device, problem, &choice, &tiling);
-    vox_gradient_spread(&device->info, &tiling);
+    vox_gradient_finish(&device->info, &tiling);
 
     const vox_partials partials = vox_gradient_partials(problem, &tiling);
     gradient_plan *self = state;

@@ -91,7 +91,7 @@ static double stage_traffic(const vox_stage *stage, const vox_tensor *tensor, in
 /* The cycles in which one producer warp issues a plane's loads and stores. */
 static double loader_cycles(const vox_stage *stage) {
     const int units = stage->asynchronous ? 0 : vox_stage_rounds(stage) * stage->run / stage->fold;
-    return vox_stage_accesses(stage) * ACCESS_CYCLES +
+    return vox_stage_rounds(stage) * AIM_CYCLES + vox_stage_accesses(stage) * ACCESS_CYCLES +
            units * (DEPOSIT_CYCLES + (stage->pieces - 1) * SPLIT_CYCLES);
 }
 
@@ -113,9 +113,8 @@ static double item_cycles(const vox_problem *problem, const vox_gradient_tiling 
     const double own_pair = fragments * (tensor_cycles(&t->product) + fragment_cycles(choice)) +
                             ceil(fragments / t->batch) * BATCH_CYCLES;
     const bool copies_only = t->a.asynchronous && t->b.asynchronous;
-    const double issue = planes * loader_cycles(&t->a) + run * loader_cycles(&t->b) +
-                         (vox_stage_rounds(&t->a) + vox_stage_rounds(&t->b)) * AIM_CYCLES +
-                         steps * STEP_CYCLES;
+    const double issue =
+        planes * loader_cycles(&t->a) + run * loader_cycles(&t->b) + steps * STEP_CYCLES;
     const double limits[] = {
         strips * tensor_cycles(&t->product),
         strips * shared_cycles(choice, &t->product) + planes * stage_passes(&t->a) +

@@ -54,49 +54,44 @@ struct turn {
     }
 };
 
-/* One operand's loader, aimed at an item. Where MERGED channels lie side by side they are read as
- * columns of one channel. LEAD more columns before the window align its start. */
-template <typename Loader, bool IS_Y, int MERGED, int LEAD> struct source {
+VOX_INLINE int producer_thread() { return (int)(opaque(threadIdx.x) % (128 * PRODUCERS)); }
+
+/* Starts reading one plane of an operand's window. Where MERGED channels lie side by side they are
+ * read as columns of one channel. LEAD more columns before the window align its start.
+ * Aiming anew each time costs a few instructions, and leaves the registers to the consumers. */
+template <bool IS_Y, int MERGED, int LEAD, typename Loader>
+VOX_INLINE void fetch_plane(Loader &load, const argument &arg, const element &part, const item &it,
+                            int plane, bool wanted, u32 to) {
     enum { FRAMES = HAS_FRAMES && !IS_Y, CHANNELS = IS_Y ? K : C };
-    Loader load;
-    const char *start; /* of the sample's first plane and the part's first channel */
-    int channel;
-
-    __device__ __forceinline__ void aim(const argument &arg, const element &part, const item &it,
-                                        bool at_frames = false) {
-        vox_view view = IS_Y ? arg.conv.y : at_frames ? arg.conv.frames : arg.conv.x;
-        const int *size = IS_Y ? arg.conv.out : arg.conv.in;
-        channel = part.group * CHANNELS + (IS_Y ? part.k : part.c);
-        start = view.data + view_offset(view, it.n, channel, 0, 0, 0) * IN_BYTES;
-        if (MERGED > 1) view.stride[4] = 1;
-        load.thread = threadIdx.x - 128 * CONSUMERS;
-        load.aim(view, origin(arg, part, IS_Y, HEIGHT, it.first[HEIGHT]),
-                 origin(arg, part, IS_Y, WIDTH, it.first[WIDTH]) * MERGED - LEAD, size[HEIGHT],
-                 size[WIDTH] * MERGED);
+    const vox_conv &conv = arg.conv;
+    const int *size = IS_Y ? conv.out : conv.in;
+    plane = vox_padded_source(plane, FRAMES ? -conv.frame_count : 0, size[DEPTH],
+                              IS_Y ? (int)VOX_PAD_ZEROS : PADDING_D);
+    const bool present = wanted && plane != VOX_ZERO_SOURCE;
+    const bool in_frames = FRAMES && present && plane < 0;
+    plane = in_frames ? plane + conv.frame_count : present ? plane : 0;
+    vox_view view = IS_Y ? conv.y : in_frames ? conv.frames : conv.x;
+    const int channel = part.group * CHANNELS + (IS_Y ? part.k : part.c);
+    const char *start = view.data + view_offset(view, it.n, channel, plane, 0, 0) * IN_BYTES;
+    if (MERGED > 1) view.stride[4] = 1;
+    if (Loader::stage().vector > 1) view.stride[Loader::stage().along_width ? 4 : 1] = 1;
+    const int row = origin(arg, part, IS_Y, HEIGHT, it.first[HEIGHT]);
+    const int column = origin(arg, part, IS_Y, WIDTH, it.first[WIDTH]) * MERGED - LEAD;
+    /* An asynchronous stage is told that it has a thread for each item, so that this loop stays
+     * rolled. */
+    load.thread = producer_thread();
+    const int end = Loader::ASYNCHRONOUS ? Loader::ITEMS : load.thread + 1;
+#pragma unroll 2
+    for (int thread = load.thread; thread < end; thread += 128 * PRODUCERS) {
+        load.thread = thread;
+        load.aim(view, row, column, size[HEIGHT], size[WIDTH] * MERGED);
+        load.fetch(to, start, view.stride[1], GROUPS * CHANNELS - channel, present);
     }
-
-    __device__ __forceinline__ void fetch(const argument &arg, const element &part, const item &it,
-                                          int plane, bool wanted, u32 to) {
-        const vox_conv &conv = arg.conv;
-        plane = IS_Y ? vox_padded_source(plane, 0, conv.out[DEPTH], VOX_PAD_ZEROS)
-                     : vox_padded_source(plane, FRAMES ? -conv.frame_count : 0, conv.in[DEPTH],
-                                         PADDING_D);
-        const bool present = wanted && plane != VOX_ZERO_SOURCE;
-        const bool in_frames = FRAMES && present && plane < 0;
-        if (FRAMES) aim(arg, part, it, in_frames);
-        const vox_view &view = IS_Y ? conv.y : in_frames ? conv.frames : conv.x;
-        if (in_frames) plane += conv.frame_count;
-        load.fetch(to, start + (present ? plane : 0) * view.stride[2] * IN_BYTES, view.stride[1],
-                   GROUPS * CHANNELS - channel, present);
-    }
-};
-
-typedef source<a_loader, Y_IS_A, A_MERGED, A_LEAD> a_source;
-typedef source<b_loader, !Y_IS_A, 1, 0> b_source;
+}
 
 /* Loads into registers need no room in the ring, so they start before the wait for it. */
 VOX_INLINE void produce_step(const argument &arg, const element &part, const item &it, int position,
-                             const turn &now, const a_source &aimed, b_source &b) {
+                             const turn &now) {
     const int a_first = origin(arg, part, Y_IS_A, DEPTH, position) + SPAN - NEW_PLANES;
     const int a_lowest = origin(arg, part, Y_IS_A, DEPTH, it.first[DEPTH]);
     const bool has_b = position >= it.first[DEPTH];
@@ -104,22 +99,27 @@ VOX_INLINE void produce_step(const argument &arg, const element &part, const ite
     const auto a_to = [&](int i) {
         return a_ring() + around_a_ring(now.a_offset, i * a_loader::BYTES);
     };
-    a_source a[NEW_PLANES];
+    a_loader a[NEW_PLANES];
+    b_loader b;
 #pragma unroll
     for (int copying = 0; copying < 2; copying++) {
         if (copying) mbarrier_wait(empty_barrier(now.stage), now.parity ^ 1);
 #pragma unroll
         for (int i = 0; i < (a_loader::ASYNCHRONOUS == copying ? NEW_PLANES : 0); i++) {
-            a[i] = aimed;
-            a[i].fetch(arg, part, it, a_first + i, a_first + i >= a_lowest, a_to(i));
+            fetch_plane<Y_IS_A, A_MERGED, A_LEAD>(a[i], arg, part, it, a_first + i,
+                                                  a_first + i >= a_lowest, a_to(i));
         }
         if (b_loader::ASYNCHRONOUS == copying && (has_b || !copying))
-            b.fetch(arg, part, it, origin(arg, part, !Y_IS_A, DEPTH, position), has_b, b_to);
+            fetch_plane<!Y_IS_A, 1, 0>(b, arg, part, it,
+                                       origin(arg, part, !Y_IS_A, DEPTH, position), has_b, b_to);
     }
     if (COPIES) mbarrier_arrive_after_copies(full_barrier(now.stage));
 #pragma unroll
-    for (int i = 0; i < NEW_PLANES; i++) a[i].load.deposit(a_to(i));
-    if (has_b) b.load.deposit(b_to);
+    for (int i = 0; i < NEW_PLANES; i++) {
+        a[i].thread = producer_thread();
+        a[i].deposit(a_to(i));
+    }
+    if (has_b) b.deposit(b_to);
     __syncwarp();
     if (DEPOSITS && threadIdx.x % 32 == 0) mbarrier_arrive(full_barrier(now.stage));
 }
@@ -129,13 +129,9 @@ VOX_INLINE void produce(const argument &arg) {
     turn now = {};
     for (unsigned number = blockIdx.y; number < arg.walk.items; number += gridDim.y) {
         const item it = item_at(arg.walk, number);
-        a_source a;
-        b_source b;
-        a.aim(arg, part, it);
-        b.aim(arg, part, it);
 #pragma unroll 1
         for (int position = it.first[DEPTH] - WARM_STEPS; position < it.end[DEPTH]; position++) {
-            produce_step(arg, part, it, position, now, a, b);
+            produce_step(arg, part, it, position, now);
             now.advance();
         }
     }

@@ -11,7 +11,7 @@ enum {
     REGISTERS = 65536 / WARPGROUP, /* for one thread of each warpgroup together */
     MOST_REGISTERS = 232,
     /* What addresses, counters and the slow path take, as ptxas reports it. */
-    CONSUMER_OVERHEAD = 32,
+    CONSUMER_OVERHEAD = 28,
     LEAST_CONSUMER_REGISTERS = 64,
     PRODUCER_OVERHEAD = 40,
     MOST_ACCESSES = 64, /* of one producer thread in a step; more take too long to compile */
@@ -214,15 +214,23 @@ static int consumer_registers(const vox_gradient_tiling *t) {
     return (int)vox_max(sums + fragments + addresses + CONSUMER_OVERHEAD, LEAST_CONSUMER_REGISTERS);
 }
 
+static int held_accesses(const vox_stage *stage) {
+    return stage->asynchronous ? 0 : vox_stage_accesses(stage);
+}
+
+/* What a producer thread holds of a plane between fetching and depositing it. */
+static int held_registers(const vox_stage *stage) {
+    const int words = stage->pieces > 1 ? stage->vector : (stage->vector + 1) / 2;
+    return held_accesses(stage) * words;
+}
+
 /* Producers get what they need, and consumers the rest, which decides their batch. */
 static bool fit_registers(vox_gradient_tiling *t) {
     const vox_gradient_choice *choice = &t->choice;
     const int consumers = choice->teams * choice->shares, all = consumers + choice->producers;
-    if (t->new_planes * vox_stage_accesses(&t->a) + vox_stage_accesses(&t->b) > MOST_ACCESSES)
-        return false;
-    const int a_copies = t->a.asynchronous ? 1 : t->new_planes;
+    if (t->new_planes * held_accesses(&t->a) + held_accesses(&t->b) > MOST_ACCESSES) return false;
     const int needed =
-        a_copies * vox_stage_registers(&t->a) + vox_stage_registers(&t->b) + PRODUCER_OVERHEAD;
+        t->new_planes * held_registers(&t->a) + held_registers(&t->b) + PRODUCER_OVERHEAD;
     t->launch_registers = REGISTERS / all / 8 * 8;
     /* ptxas wants each instruction to fit the registers that the kernel starts with. */
     if (t->product.n / 2 + CONSUMER_OVERHEAD > t->launch_registers) return false;
@@ -291,7 +299,15 @@ bool vox_gradient_tile(const vox_device_info *gpu, const vox_problem *problem,
            fit_registers(tiling) && cut_items(gpu, problem, tiling);
 }
 
-void vox_gradient_spread(const vox_device_info *gpu, vox_gradient_tiling *t) {
+/* See fetch_plane in stages.cuh. */
+static void roll_copies(vox_stage *stage) {
+    if (stage->asynchronous)
+        stage->threads = stage->octets * stage->rows * stage->columns / stage->run;
+}
+
+/* Shared memory that is left goes to keeping the loader's writes of A apart. */
+void vox_gradient_finish(const vox_device_info *gpu, vox_gradient_tiling *t) {
+    roll_copies(&t->a), roll_copies(&t->b);
     if (t->choice.gather) return;
     const int tight = vox_stage_bytes(&t->a);
     vox_stage_spread(&t->a, tight + ((int)gpu->shared_bytes - t->shared_bytes) / t->a_planes);

@@ -53,8 +53,8 @@ vox_gradient_product vox_gradient_product_of(const vox_problem *problem,
 bool vox_gradient_tile(const vox_device_info *gpu, const vox_problem *problem,
                        const vox_gradient_choice *choice, vox_gradient_tiling *tiling);
 
-/* Spends the shared memory that is left on keeping the loader's writes of A apart. */
-void vox_gradient_spread(const vox_device_info *gpu, vox_gradient_tiling *tiling);
+/* Readies the stages of a tiling that will be compiled. */
+void vox_gradient_finish(const vox_device_info *gpu, vox_gradient_tiling *tiling);
 
 /* The slices of partial sums, for a problem in either order of axes. B's channels are adjacent. */
 vox_partials vox_gradient_partials(const vox_problem *problem, const vox_gradient_tiling *tiling);
