@@ -33,6 +33,9 @@ inline void let_next_kernel_start() {}
 template <bool TRANSPOSE> void load_matrices(u32 *r, u32 address) {
     emu_load_matrices(r, address, 4, TRANSPOSE);
 }
+template <bool TRANSPOSE> void load_two_matrices(u32 *r, u32 address) {
+    emu_load_matrices(r, address, 2, TRANSPOSE);
+}
 inline u32 transpose_matrix(u32 r) { return emu_transpose_matrix(r); }
 
 #if __CUDA_ARCH__ >= 800

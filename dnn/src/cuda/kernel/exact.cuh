@@ -10,15 +10,20 @@
 /* Folds a sum into a probe that starts at 0 and becomes NaN with the first non-finite sum. */
 VOX_INLINE float probe_finite(float probe, float sum) { return fmaf(sum, 0.0f, probe); }
 
-/* One output's sum, before the epilogue. For the filter gradient the place is [k, c, d, h, w],
- * with k counted over all groups. */
-VOX_INLINE sum_t exact_sum(const vox_conv &problem, int n, int channel, int d, int h, int w) {
-    /* Restating what is constant lets the compiler drop the reference's other cases. */
+/* Restating what is constant lets the compiler drop the reference's other cases. */
+VOX_INLINE vox_conv constant_conv(const vox_conv &problem) {
     vox_conv conv = problem;
     conv.pass = PASS;
     conv.x.dtype = conv.w.dtype = conv.y.dtype = conv.frames.dtype = IN_DTYPE;
     conv.padding[0] = PADDING_D, conv.padding[1] = PADDING_H, conv.padding[2] = PADDING_W;
     if (!HAS_FRAMES) conv.frame_count = 0;
+    return conv;
+}
+
+/* One output's sum, before the epilogue. For the filter gradient the place is [k, c, d, h, w],
+ * with k counted over all groups. */
+VOX_INLINE sum_t exact_sum(const vox_conv &problem, int n, int channel, int d, int h, int w) {
+    const vox_conv conv = constant_conv(problem);
     const vox_place place = {{n, channel, d, h, w}, 0};
     return (sum_t)vox_reference_sum(&conv, &place, 0, 1).value;
 }

@@ -119,6 +119,20 @@ template <bool TRANSPOSE> VOX_INLINE void load_matrices(u32 *r, u32 address) {
                      : "memory");
 }
 
+/* The first two of them; the addresses of lanes 16 to 31 are ignored. */
+template <bool TRANSPOSE> VOX_INLINE void load_two_matrices(u32 *r, u32 address) {
+    if (TRANSPOSE)
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];"
+                     : "=r"(r[0]), "=r"(r[1])
+                     : "r"(address)
+                     : "memory");
+    else
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0,%1}, [%2];"
+                     : "=r"(r[0]), "=r"(r[1])
+                     : "r"(address)
+                     : "memory");
+}
+
 VOX_INLINE u32 transpose_matrix(u32 r) {
     asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(r));
     return r;

@@ -1,0 +1,48 @@
+/* What the host hands to the channel-wise kernels. The shape of a block is a run-time argument, so
+ * that it can fit any volume without another compilation. */
+#ifndef VOX_CUDA_CHANWISE_ARGUMENTS_CUH
+#define VOX_CUDA_CHANWISE_ARGUMENTS_CUH
+
+#include "cuda/chanwise/axis.cuh"
+
+/* A number with its reciprocal. Quotients are exact for operands below 2^20. */
+typedef struct chanwise_divisor {
+    unsigned long long inverse;
+    int value;
+} chanwise_divisor;
+
+enum {
+    CHANWISE_INVERSE_BITS = 40,
+    CHANWISE_MATRIX_PITCH = 130, /* sums from one 16 x 8 matrix to the next, in other banks */
+};
+
+/* A block's part of one plane in shared memory: [channel][row][column] if planar, else
+ * [row][column][channel]. Pitches are in bytes. */
+typedef struct chanwise_tile {
+    int channels, rows, columns;
+    chanwise_divisor channel_pitch, row_pitch;
+    int bytes;
+    int table;      /* where the copies' offsets are kept in shared memory */
+    long long span; /* the tensor's bytes, where rows are skewed */
+    /* For banded kernels: where two planar copies lie if the tile is not planar, and the pitches
+     * of whichever is. */
+    int planar, planar_channel_pitch, planar_row_pitch;
+} chanwise_tile;
+
+typedef struct chanwise_arguments {
+    vox_conv conv;
+    chanwise_tile source, gradient;
+    /* A block's workers, which are threads or warps, along channels, height and width. */
+    chanwise_divisor lanes, rows, columns;
+    int rows_first;        /* after the channels, neighbouring workers differ in row */
+    int blocks[4];         /* along channels, width, height and depth; then comes the batch */
+    int run;               /* the steps along depth in which a block completes outputs */
+    int begin[3], end[3];  /* the outputs to compute */
+    int filter, ring, out; /* offsets in shared memory */
+    int stages, stage_bytes;
+    int out_row_pitch, out_channel_pitch; /* of a banded kernel's sums, in bytes */
+    void *sums; /* the filter gradient's slices: [slice][channel][tap], then [slice][channel] */
+    long long bias_offset;
+} chanwise_arguments;
+
+#endif

@@ -1,0 +1,229 @@
+/* Brings a block's planes into a ring in shared memory, ahead of the steps that use them.
+ *
+ * A tile is cut into copies of VECTOR elements. Where in a plane each copy comes from, padding
+ * included, is worked out once and kept in a table. Zero padding is never written: the ring starts
+ * out as zeros.
+ *
+ * Constants: OFFSET_TYPE, which holds an offset within a tile, and SOURCE_FORMAT and
+ * GRADIENT_FORMAT, the arguments of tile_format. */
+#ifndef VOX_CUDA_CHANWISE_RING_CUH
+#define VOX_CUDA_CHANWISE_RING_CUH
+
+#include "cuda/chanwise/block.cuh"
+
+/* PIXEL: the elements from one column to the next where channels are adjacent, and 0 if planar.
+ * MARGIN: the columns before the first one needed, which align the copies.
+ * SKEWED: rows that start anywhere are copied in the aligned 16-byte pieces that cover them, and so
+ * lie up to 15 bytes further right, between bytes of their neighbours. */
+template <int VECTOR_, int PIXEL_, int MARGIN_, bool SKEWED_> struct tile_format {
+    static constexpr int VECTOR = VECTOR_, PIXEL = PIXEL_, MARGIN = MARGIN_;
+    static constexpr int COPY_BYTES = VECTOR * IN_BYTES;
+    static constexpr int COLUMN_BYTES = (PIXEL ? PIXEL : 1) * IN_BYTES;
+    static constexpr bool SKEWED = SKEWED_;
+};
+
+using source_format = tile_format<SOURCE_FORMAT>;
+using gradient_format = tile_format<GRADIENT_FORMAT>;
+
+typedef OFFSET_TYPE offset_t;
+constexpr offset_t NO_COPY = (offset_t)(1ull << (8 * sizeof(offset_t) - 1));
+
+/* Where a tile lies in its tensor. */
+struct tile_place {
+    int n, channel, h, w;
+    int channels, height, width; /* the tensor's */
+    int padding_h, padding_w;
+};
+
+/* Serves one tensor. Each thread reads only the table entries that it wrote. */
+template <typename Format> struct tile_copier {
+    const chanwise_tile &tile;
+    const vox_view &view;
+    const u32 table;
+    const i64 origin; /* of the tile in plane 0; it may lie outside the tensor */
+
+    __device__ tile_copier(const chanwise_tile &tile_, const vox_view &view_, const tile_place &at,
+                           int table_number = 0)
+        : tile(tile_), view(view_),
+          table(dynamic_shared() + tile.table + table_number * (int)sizeof(offset_t) * copies()),
+          origin(view_offset(view, at.n, at.channel, 0, at.h, at.w)) {}
+
+    __device__ int copies() const { return (u32)tile.bytes / Format::COPY_BYTES; }
+    __device__ const char *plane(int d) const {
+        return view.data + (origin + d * view.stride[2]) * IN_BYTES;
+    }
+
+    __device__ offset_t &entry(int copy) const {
+        return shared<offset_t>(table + copy * sizeof(offset_t));
+    }
+
+    __device__ offset_t offset_of(int copy, const tile_place &at) const {
+        int channel = copy * Format::COPY_BYTES;
+        int row = Format::PIXEL ? channel : take(channel, tile.channel_pitch);
+        const u32 byte = take(row, tile.row_pitch);
+        const int column = byte / Format::COLUMN_BYTES;
+        if (Format::PIXEL) channel = byte % Format::COLUMN_BYTES / IN_BYTES;
+        const int h = vox_padded_source(at.h + row, 0, at.height, at.padding_h);
+        int w = vox_padded_source(at.w + column, 0, at.width, at.padding_w);
+        if (Format::SKEWED) {
+            w = at.w + column;
+            if (w <= -Format::VECTOR || w - Format::VECTOR + 1 >= at.width) return NO_COPY;
+        }
+        if (channel >= min(tile.channels, at.channels - at.channel) || row >= tile.rows ||
+            column >= tile.columns || h == VOX_ZERO_SOURCE || w == VOX_ZERO_SOURCE)
+            return NO_COPY;
+        return (offset_t)view_offset(view, 0, channel, 0, h - at.h, w - at.w);
+    }
+
+    __device__ void write_table(const tile_place &at) const {
+#pragma unroll 2
+        for (int copy = threadIdx.x; copy < copies(); copy += blockDim.x)
+            entry(copy) = offset_of(copy, at);
+    }
+
+    __device__ void start_copy(u32 to, const char *from) const {
+        if constexpr (Format::SKEWED) {
+            from -= (u64)from % 16;
+            const u64 left = view.data + tile.span - from;
+            if (left - 1 < (u64)tile.span) copy_async<16>(to, from, left < 16 ? (int)left : 16);
+        } else {
+            copy_async<Format::COPY_BYTES>(to, from, Format::COPY_BYTES);
+        }
+    }
+
+    __device__ void copy_plane(u32 to, int d) const {
+        /* cp.async cannot move two bytes, so those wait in registers, many at a time. */
+        constexpr bool DIRECT = Format::COPY_BYTES > 2;
+        constexpr int BATCH = DIRECT ? 4 : 8;
+        const char *from = plane(d);
+#pragma unroll 1
+        for (int first = threadIdx.x; first < copies(); first += BATCH * blockDim.x) {
+            offset_t offset[BATCH];
+            u16 held[BATCH];
+#pragma unroll
+            for (int i = 0, copy = first; i < BATCH; i++, copy += blockDim.x)
+                offset[i] = copy < copies() ? entry(copy) : NO_COPY;
+#pragma unroll
+            for (int i = 0, copy = first; i < BATCH; i++, copy += blockDim.x) {
+                const char *address = from + (i64)offset[i] * IN_BYTES;
+                if constexpr (!DIRECT)
+                    held[i] = offset[i] == NO_COPY ? 0 : *(const u16 *)address;
+                else if (offset[i] != NO_COPY)
+                    start_copy(to + copy * Format::COPY_BYTES, address);
+            }
+#pragma unroll
+            for (int i = 0, copy = first; i < BATCH && !DIRECT; i++, copy += blockDim.x)
+                if (offset[i] != NO_COPY) shared<u16>(to + 2 * copy) = held[i];
+        }
+    }
+};
+
+VOX_INLINE void clear_shared(u32 address, int bytes) {
+#pragma unroll 1
+    for (int at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x)
+        shared<uint4>(address + at) = make_uint4(0, 0, 0, 0);
+}
+
+VOX_INLINE tile_place place_source(const chanwise_arguments &a, const block_place &block) {
+    const int *size = BACKWARD ? a.conv.out : a.conv.in;
+    return {block.n,
+            source_channel(block.channel),
+            advance(axis_h(), block.h) + first_source(axis_h()),
+            advance(axis_w(), block.w) + first_source(axis_w()) - source_format::MARGIN,
+            a.conv.groups * SUMMED,
+            size[1],
+            size[2],
+            BACKWARD ? VOX_PAD_ZEROS : PADDING_H,
+            BACKWARD ? VOX_PAD_ZEROS : PADDING_W};
+}
+
+VOX_INLINE tile_place place_gradient(const chanwise_arguments &a, const block_place &block) {
+    return {block.n,       block.channel, block.h,       block.w,      output_channels(a.conv),
+            a.conv.out[1], a.conv.out[2], VOX_PAD_ZEROS, VOX_PAD_ZEROS};
+}
+
+/* A stage holds a step's PLANES_IN source planes and then, in a filter gradient, its plane of y. */
+struct ring {
+    static constexpr bool HAS_GRADIENT = PASS == VOX_BACKWARD_FILTER;
+    static constexpr int PADDING = BACKWARD ? VOX_PAD_ZEROS : PADDING_D;
+    const chanwise_arguments &a;
+    const block_place &block;
+    const tile_copier<source_format> source, frames;
+    const tile_copier<gradient_format> gradient;
+    const int first_plane, depth;
+    int begin, end; /* the steps to walk */
+    int next = 0;   /* the stage of the next step */
+
+    __device__ ring(const chanwise_arguments &a_, const block_place &block_)
+        : a(a_), block(block_), source(a.source, source_of(a.conv), place_source(a, block)),
+          frames(a.source, a.conv.frames, place_source(a, block), 1),
+          gradient(a.gradient, a.conv.y, place_gradient(a, block)),
+          first_plane(advance(axis_d(), block.d) + first_source(axis_d())),
+          depth(BACKWARD ? a.conv.out[0] : a.conv.in[0]), begin(0), end(block.steps + LAG) {}
+
+    __device__ int lowest_plane() const { return HAS_FRAMES ? -a.conv.frame_count : 0; }
+
+    /* Leaves out the steps at either end that would read nothing but zeros. */
+    __device__ void skip_padding() {
+        if (PADDING != VOX_PAD_ZEROS) return;
+        const int zeros = max(lowest_plane() - first_plane, 0);
+        begin = min(ceil_div(zeros, SPACING) / PLANES_IN, LAG);
+        end = max(begin, min(end, ceil_div(depth - first_plane, SPACING * PLANES_IN)));
+    }
+
+    /* The index in the source of plane `p` of a step, or VOX_ZERO_SOURCE. */
+    __device__ int source_plane(int step, int p) const {
+        const int number = step * PLANES_IN + p;
+        if (number >= (block.steps - 1) * PLANES_IN + reach(axis_d(), PLANES_OUT))
+            return VOX_ZERO_SOURCE;
+        return vox_padded_source(first_plane + number * SPACING, lowest_plane(), depth, PADDING);
+    }
+
+    __device__ int gradient_plane(int step) const { return block.d + step * SPACING; }
+    __device__ u32 gradient_in(u32 stage) const { return stage + PLANES_IN * a.source.bytes; }
+    __device__ u32 stage_at(int number) const {
+        return dynamic_shared() + a.ring + number * a.stage_bytes;
+    }
+
+    __device__ void fill(int step, u32 stage) const {
+#pragma unroll 1
+        for (int p = 0; p < PLANES_IN && step < end; p++) {
+            const int d = source_plane(step, p);
+            const u32 to = stage + p * a.source.bytes;
+            if (d == VOX_ZERO_SOURCE)
+                clear_shared(to, a.source.bytes);
+            else if (HAS_FRAMES && d < 0)
+                frames.copy_plane(to, d + a.conv.frame_count);
+            else
+                source.copy_plane(to, d);
+        }
+        if (HAS_GRADIENT && step < block.steps)
+            gradient.copy_plane(gradient_in(stage), gradient_plane(step));
+        copy_commit();
+    }
+
+    __device__ void start() const {
+        clear_shared(stage_at(0), a.stages * a.stage_bytes);
+        source.write_table(place_source(a, block));
+        if (HAS_FRAMES) frames.write_table(place_source(a, block));
+        if (HAS_GRADIENT) gradient.write_table(place_gradient(a, block));
+        __syncthreads();
+#pragma unroll 1
+        for (int i = 0; i < a.stages - 1; i++) fill(begin + i, stage_at(i));
+    }
+
+    /* Waits for a step's stage. The barrier also frees the previous step's, which is refilled. */
+    __device__ u32 acquire(int step) {
+        if (a.stages < 3) copy_wait<0>();
+        if (a.stages < 4) copy_wait<1>();
+        if (a.stages < 6) copy_wait<2>();
+        copy_wait<4>();
+        __syncthreads();
+        const int current = next;
+        next = next + 1 < a.stages ? next + 1 : 0;
+        fill(step + a.stages - 1, stage_at((current > 0 ? current : a.stages) - 1));
+        return stage_at(current);
+    }
+};
+
+#endif

@@ -1,0 +1,72 @@
+/* The end of a filter gradient's block: its workers leave their sums in shared memory, where the
+ * ring was, and they are added in a fixed order into the block's slice of partial sums. */
+#ifndef VOX_CUDA_CHANWISE_SLICE_CUH
+#define VOX_CUDA_CHANWISE_SLICE_CUH
+
+#include "cuda/chanwise/block.cuh"
+#include "cuda/kernel/exact.cuh"
+
+constexpr bool HAS_BIAS_GRADIENT = BIAS_DTYPE != VOX_ABSENT;
+constexpr int ENTRIES = TAPS + HAS_BIAS_GRADIENT; /* per channel; the bias comes last */
+
+VOX_INLINE int positions_of(const chanwise_arguments &a) { return a.rows.value * a.columns.value; }
+
+VOX_INLINE sum_t &worker_sum(const chanwise_arguments &a, int entry, int position) {
+    return shared<sum_t>(dynamic_shared() + (entry * (positions_of(a) | 1) + position) * SUM_BYTES);
+}
+
+/* Workers also multiply x by the zeros that stand for y beyond the block's outputs, and 0 x Inf is
+ * NaN. So a warp recomputes each sum that comes out non-finite, from its true terms alone. */
+VOX_INLINE sum_t recompute(const chanwise_arguments &a, const block_place &block, int k, int tap) {
+    const vox_conv conv = constant_conv(a.conv);
+    const int rows = min(a.rows.value * TILE_H, conv.out[1] - block.h);
+    const int columns = min(a.columns.value * TILE_W, conv.out[2] - block.w);
+    double sum = 0;
+    for (int step = 0; step < block.steps && !__any_sync(~0u, sum != sum); step++)
+        for (int at = threadIdx.x % 32; at < rows * columns; at += 32) {
+            const int d = block.d + step * SPACING, h = block.h + at / columns;
+            const int w = block.w + at % columns;
+            const double x =
+                vox_input(&conv, block.n, k / MULTIPLIER,
+                          vox_source(&conv, 0, vox_position(&conv, 0, d, tap / (TAPS_H * TAPS_W))),
+                          vox_source(&conv, 1, vox_position(&conv, 1, h, tap / TAPS_W % TAPS_H)),
+                          vox_source(&conv, 2, vox_position(&conv, 2, w, tap % TAPS_W)));
+            sum += x * vox_element(&conv.y, block.n, k, d, h, w);
+        }
+    for (int lanes = 16; lanes > 0; lanes /= 2) sum += __shfl_xor_sync(~0u, sum, lanes);
+    return (sum_t)sum;
+}
+
+VOX_INLINE sum_t add_positions(const chanwise_arguments &a, int entry) {
+    constexpr int CHAINS = 8;
+    sum_t chain[CHAINS] = {};
+#pragma unroll 1
+    for (int first = 0; first < positions_of(a); first += CHAINS)
+#pragma unroll
+        for (int i = 0; i < CHAINS; i++)
+            if (first + i < positions_of(a)) chain[i] += worker_sum(a, entry, first + i);
+    return chain[0] + chain[1] + (chain[2] + chain[3]) +
+           (chain[4] + chain[5] + (chain[6] + chain[7]));
+}
+
+VOX_INLINE void write_slice(const chanwise_arguments &a, const block_place &block) {
+    const int channels = output_channels(a.conv), lane = threadIdx.x % 32;
+    const int count = min(a.lanes.value * CHANNELS, channels - block.channel) * ENTRIES;
+    __syncthreads();
+#pragma unroll 1
+    for (int first = threadIdx.x - lane; first < count; first += blockDim.x) {
+        const int entry = first + lane, tap = entry % ENTRIES;
+        sum_t sum = entry < count ? add_positions(a, entry) : 0;
+        for (u32 doubtful = __ballot_sync(~0u, tap < TAPS && sum - sum != 0); doubtful;
+             doubtful &= doubtful - 1) {
+            const int other = first + __ffs(doubtful) - 1;
+            const sum_t exact =
+                recompute(a, block, block.channel + other / ENTRIES, other % ENTRIES);
+            if (other == entry) sum = exact;
+        }
+        const i64 k = (i64)block.slice * channels + block.channel + entry / ENTRIES;
+        if (entry < count) ((sum_t *)a.sums)[tap < TAPS ? k * TAPS + tap : a.bias_offset + k] = sum;
+    }
+}
+
+#endif
