@@ -178,7 +178,7 @@ def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
 _convolution.register_autograd(_backward, setup_context=_setup_context)
 
 
-class _Eager(torch.autograd.Function):
+class VoxdnnConvolution(torch.autograd.Function):
     """The operator without the dispatcher. Its backward pass keeps the forward pass's options."""
 
     @staticmethod
@@ -191,7 +191,7 @@ class _Eager(torch.autograd.Function):
     backward = staticmethod(_backward)
 
 
-_apply_eagerly = _Eager.apply
+_apply_eagerly = VoxdnnConvolution.apply
 
 
 class _Opaque:

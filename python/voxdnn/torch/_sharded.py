@@ -94,7 +94,10 @@ class _Exchange(torch.autograd.Function):
         ctx.partition = partition
         volume = range(partition.held[-1].stop)
         ctx.needed = [_overlap(planes, volume) for planes in partition.read]
-        outputs = (_gather(partition, x, partition.held, ctx.needed), *map(Tensor.detach, parameters))
+        outputs = (
+            _gather(partition, x, partition.held, ctx.needed),
+            *map(Tensor.detach, parameters),
+        )
         flags = zip(outputs, ctx.needs_input_grad[1:], strict=True)
         ctx.mark_non_differentiable(*(output for output, needed in flags if not needed))
         return outputs

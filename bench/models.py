@@ -1,0 +1,132 @@
+"""Times a bf16 training step of whole models, before and after voxdnn.torch.convert.
+
+Needs a GPU and torchvision. PyTorch runs with cudnn.benchmark on. The step's time is the median by
+CUDA events; convolution time is that of the kernels launched within the convolution operators,
+bias and layout work included, in one profiled step. `host` times an eager call on a tiny layer.
+"""
+
+import argparse
+import copy
+import statistics
+import timeit
+from typing import NamedTuple
+
+import networks
+import torch
+from torchvision.models import video
+
+import voxdnn.torch
+
+CLASSES = 4
+MODELS = {  # How to build it, its input's shape, and its labels' shape.
+    "r3d_18": (video.r3d_18, (16, 3, 16, 112, 112), (16,)),
+    "r2plus1d_18": (video.r2plus1d_18, (16, 3, 16, 112, 112), (16,)),
+    "mvit_v2_s": (video.mvit_v2_s, (8, 3, 16, 224, 224), (8,)),
+    "nnunet": (lambda: networks.NNUNet(CLASSES), (2, 1, 128, 128, 128), (2, 128, 128, 128)),
+    "mednext": (lambda: networks.MedNeXt(CLASSES), (2, 1, 128, 128, 128), (2, 128, 128, 128)),
+}
+LAYOUTS = {"ncdhw": torch.contiguous_format, "ndhwc": torch.channels_last_3d}
+CONVOLUTIONS = {
+    "aten::convolution",
+    "aten::convolution_backward",
+    "VoxdnnConvolution",
+    "VoxdnnConvolutionBackward",
+}
+
+
+class Result(NamedTuple):
+    step_ms: float
+    convolution_ms: float
+    peak_mib: float
+    losses: list[float]
+
+
+def build(name, layout):
+    """The model and one batch, on the GPU."""
+    make, shape, label_shape = MODELS[name]
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        model, x, labels = make(), torch.randn(shape), torch.randint(CLASSES, label_shape)
+    for module in model.modules():
+        if isinstance(module, (torch.nn.Conv3d, torch.nn.ConvTranspose3d)):
+            module.to(memory_format=LAYOUTS[layout])
+    return model, x.to(memory_format=LAYOUTS[layout]), labels
+
+
+def training_step(model, x, labels):
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
+
+    def step():
+        optimizer.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = torch.nn.functional.cross_entropy(model(x), labels, reduction="none").mean()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def measure(step, steps):
+    torch.manual_seed(1)
+    losses = [step()]  # Searches or compiles.
+    torch.cuda.reset_peak_memory_stats()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(steps + 1)]
+    events[0].record()
+    for event in events[1:]:
+        losses.append(step())
+        event.record()
+    torch.cuda.synchronize()
+    peak = torch.cuda.max_memory_allocated() / 2**20
+    with torch.profiler.profile() as profile:
+        step()
+        torch.cuda.synchronize()
+    microseconds = sum(e.device_time_total for e in profile.events() if e.name in CONVOLUTIONS)
+    times = map(torch.cuda.Event.elapsed_time, events[:-1], events[1:])
+    return Result(statistics.median(times), microseconds / 1e3, peak, torch.stack(losses).tolist())
+
+
+def compare(name, layout, steps):
+    model, x, labels = build(name, layout)
+    theirs = measure(training_step(copy.deepcopy(model), x, labels), steps)
+    ours = measure(training_step(voxdnn.torch.convert(copy.deepcopy(model)), x, labels), steps)
+    gap = max(abs(a - b) for a, b in zip(theirs.losses, ours.losses, strict=True))
+    figures = zip(("step ms", "convolution ms", "peak MiB"), theirs, ours, strict=False)
+    print(
+        f"{name} {layout}:",
+        *(f"{label} {a:.1f} -> {b:.1f} ({a / b:.2f}x)," for label, a, b in figures),
+        f"loss from {theirs.losses[0]:.4f} to {theirs.losses[-1]:.4f} -> {ours.losses[-1]:.4f},",
+        f"largest gap in {steps} steps {gap:.4f}",
+        flush=True,
+    )
+
+
+def compare_host_time():
+    x, w = (torch.randn(8, 8, 3, 3, 3, device="cuda", dtype=torch.bfloat16) for _ in range(2))
+
+    def microseconds(function):
+        return min(timeit.repeat(lambda: function(x, w, padding=1), number=100, repeat=10)) * 1e4
+
+    for needs_gradient in (False, True):
+        w.requires_grad_(needs_gradient)
+        theirs, ours = microseconds(torch.conv3d), microseconds(voxdnn.torch.conv3d)
+        print(f"host, requires_grad={needs_gradient}: {theirs:.1f} -> {ours:.1f} us a call")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", nargs="+", choices=[*MODELS, "host"], default=[*MODELS, "host"])
+    parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS)
+    parser.add_argument("--steps", type=int, default=50)
+    arguments = parser.parse_args()
+    torch.backends.cudnn.benchmark = True
+    for name in arguments.models:
+        if name == "host":
+            compare_host_time()
+            continue
+        for layout in arguments.layouts:
+            compare(name, layout, arguments.steps)
+
+
+if __name__ == "__main__":
+    main()

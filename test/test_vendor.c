@@ -1,0 +1,75 @@
+/* What cuDNN and cuBLASLt may be given. The harness checks their results. */
+#include "cuda/vendor/cudnn.h"
+#include "support/examine.h"
+
+#define LAYER "c=8,k=8,in=8x8x8,"
+
+static const struct {
+    size_t version;
+    const char *problem;
+    bool trusted;
+} versions[] = {
+    {90701, LAYER "filter=3x3x3,dtype=bf16", true},
+    {90800, LAYER "filter=3x3x3,dtype=bf16", false},
+    {91400, LAYER "filter=3x1x1,dtype=f16,pass=bwd_filter", false},
+    {91500, LAYER "filter=3x3x3,dtype=bf16", true},
+    {91400, LAYER "filter=3x3x3,dtype=bf16,layout=ndhwc", true},
+    {91400, LAYER "filter=1x1x1,dtype=bf16", true},
+    {91400, LAYER "filter=3x3x3,dtype=f32", true},
+};
+
+START_TEST(versions_that_can_be_wrong_are_refused) {
+    const vox_problem problem = vox_test_problem(versions[_i].problem);
+    ck_assert_int_eq(!vox_cudnn_defect(versions[_i].version, &problem), versions[_i].trusted);
+}
+END_TEST
+
+static const char *const refusals[][3] = {
+    {"cudnn_graph", "c=256,k=8,in=128x256x256,filter=1x1x1", "under 2^31 elements"},
+    {"cudnn_graph", LAYER "filter=3x3x3,align=8", "aligned to 16 bytes"},
+    {"cudnn_graph", LAYER "filter=3x3x3,x_strides=ndhwc", "all in NCDHW or all in NDHWC"},
+    {"cudnn_graph", LAYER "filter=3x3x3", "a real GPU"},
+    {"cudnn_implicit_gemm", LAYER "filter=3x3x3,pad=2:0x1x1", "same padding"},
+    {"cublaslt_matmul", LAYER "filter=1x1x1,stride=2", "1x1x1 filter with stride 1"},
+    {"cublaslt_matmul", LAYER "n=2,filter=1x1x1,pass=bwd_filter", "matrices"},
+};
+
+START_TEST(refusals_name_their_cause) {
+    vox_handle *handle = vox_test_handle("sm_90");
+    const vox_problem problem = vox_test_problem(refusals[_i][1]);
+    const vox_options options = vox_forcing(refusals[_i][0]);
+    vox_plan *plan;
+    ASSERT_FAILS(vox_plan_create(handle, &problem, &options, &plan), VOX_NO_ALGORITHM,
+                 refusals[_i][2]);
+    vox_handle_destroy(handle);
+}
+END_TEST
+
+static const char *const products[] = {
+    "n=3,c=24,k=40,in=3x4x6,filter=1x1x1,dtype=bf16",
+    "n=3,c=24,k=54,in=3x5x7,filter=1x1x1,dtype=f16,layout=ndhwc,out_dtype=f32",
+    "n=3,c=5,k=7,in=3x5x7,filter=1x1x1,pass=bwd_data",
+    "n=9,c=16,k=16,in=8x16x16,filter=1x1x1,dtype=bf16,layout=ndhwc,pass=bwd_filter",
+    "n=33,c=3,k=16,in=2x4x4,filter=2x4x4,stride=2x4x4,dtype=bf16",
+    "n=33,c=3,k=16,in=2x4x4,filter=2x4x4,dtype=f64,layout=ndhwc,pass=bwd_filter",
+    "n=33,c=3,k=1,in=2x4x4,filter=2x4x4,pass=bwd_data",
+};
+
+START_TEST(each_arrangement_of_matrices_is_right) {
+    vox_handle *handle = vox_test_handle("cuda");
+    vox_assert_right(handle, products[_i], "cublaslt_matmul");
+    vox_handle_destroy(handle);
+}
+END_TEST
+
+Suite *vox_test_suite(void) {
+    Suite *suite = suite_create("vendor");
+    TCase *rules = vox_test_case(suite, "rules");
+    tcase_add_loop_test(rules, versions_that_can_be_wrong_are_refused, 0, COUNT(versions));
+    tcase_add_loop_test(rules, refusals_name_their_cause, 0, COUNT(refusals));
+    const char *failure = vox_cublaslt_library.failure();
+    tcase_add_loop_test(failure ? vox_test_skipped_case("cublaslt", failure)
+                                : vox_test_gpu_case(suite, "cublaslt"),
+                        each_arrangement_of_matrices_is_right, 0, COUNT(products));
+    return suite;
+}
