@@ -22,7 +22,8 @@ endif()
 
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
-set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
+find_package(OpenMP REQUIRED)
+set(system_libraries Threads::Threads OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})
 
 set(source_root ${PROJECT_SOURCE_DIR}/dnn/src)
 set(generated ${PROJECT_BINARY_DIR}/generated)

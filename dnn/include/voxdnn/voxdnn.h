@@ -2,6 +2,7 @@
 #ifndef VOXDNN_VOXDNN_H
 #define VOXDNN_VOXDNN_H
 
+#include "voxdnn/cpu.h"
 #include "voxdnn/handle.h"
 #include "voxdnn/measure.h"
 #include "voxdnn/operator.h"

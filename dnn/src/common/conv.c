@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/extent.h"
+#include "common/multiplier.h"
 
 _Static_assert(VOX_FORWARD == 0 && VOX_BACKWARD_DATA == 1 && VOX_BACKWARD_FILTER == 2,
                "conv.cuh repeats vox_pass");
@@ -61,6 +62,7 @@ vox_conv vox_conv_of(const vox_problem *problem) {
         .frame_count = (int)vox_frame_count(problem),
         .activation = (int)problem->activation,
         .slope = problem->slope,
+        .table = problem->multiplier ? problem->multiplier->table : NULL,
     };
     for (int axis = 0; axis < 3; axis++) {
         conv.in[axis] = (int)x[2 + axis];

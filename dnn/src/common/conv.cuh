@@ -33,6 +33,8 @@ typedef struct vox_conv {
     int in[3], out[3], taps[3], stride[3], dilation[3], pad[3], padding[3];
     int frame_count, activation;
     double slope;
+    /* The multiplier's table, or NULL. vox_conv_of gives the host's; a kernel needs a copy. */
+    const unsigned char *table;
 } vox_conv;
 
 enum { VOX_ZERO_SOURCE = -0x7fffffff };

@@ -27,7 +27,7 @@ const vox_algorithm vox_cpu_naive = {
     .struct_size = sizeof(vox_algorithm),
     .name = "naive",
     .passes = VOX_ALL_PACKS,
-    .features = VOX_EXACT_FEATURES,
+    .features = VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER,
     .offer = offer,
     .run = run,
 };

@@ -5,6 +5,7 @@
 #ifndef VOX_NAIVE_REFERENCE_CUH
 #define VOX_NAIVE_REFERENCE_CUH
 
+#include "common/multiplier.cuh"
 #include "naive/values.cuh"
 
 /* A place in the output, or entry `at[0]` of the bias gradient. */
@@ -23,6 +24,11 @@ typedef struct vox_sum {
 VOX_INLINE void vox_add_term(vox_sum *sum, double term) {
     sum->value += term;
     sum->magnitude += fabs(term);
+}
+
+/* `a` picks the row of a multiplier's table, and `b` the column. */
+VOX_INLINE double vox_times(const vox_conv *conv, double a, double b) {
+    return conv->table ? vox_table_product(conv->table, (float)a, (float)b) : a * b;
 }
 
 VOX_INLINE const vox_view *vox_output_view(const vox_conv *conv) {
@@ -98,8 +104,9 @@ VOX_INLINE void vox_sum_forward(const vox_conv *conv, const int at[5], vox_sum *
                 const int w = vox_source(conv, 2, vox_position(conv, 2, at[4], tw));
                 for (; sum->next < conv->c; sum->next += sum->step) {
                     const int c = (int)sum->next;
-                    vox_add_term(sum, vox_input(conv, at[0], group * conv->c + c, d, h, w) *
-                                          vox_weight(conv, group, k, c, td, th, tw));
+                    vox_add_term(
+                        sum, vox_times(conv, vox_input(conv, at[0], group * conv->c + c, d, h, w),
+                                       vox_weight(conv, group, k, c, td, th, tw)));
                 }
             }
 }
@@ -124,8 +131,9 @@ VOX_INLINE void vox_sum_position(const vox_conv *conv, int n, int channel, const
                 if (w < 0) continue;
                 for (; sum->next < conv->k; sum->next += sum->step) {
                     const int k = (int)sum->next;
-                    vox_add_term(sum, vox_element(&conv->y, n, group * conv->k + k, d, h, w) *
-                                          vox_weight(conv, group, k, c, td, th, tw));
+                    vox_add_term(
+                        sum, vox_times(conv, vox_element(&conv->y, n, group * conv->k + k, d, h, w),
+                                       vox_weight(conv, group, k, c, td, th, tw)));
                 }
                 sum->next -= conv->k;
             }
@@ -166,9 +174,10 @@ VOX_INLINE void vox_sum_filter_gradient(const vox_conv *conv, const vox_place *p
                     const int ow = (int)sum->next;
                     const int w = vox_source(conv, 2, vox_position(conv, 2, ow, at[4]));
                     const double y = vox_element(&conv->y, n, at[0], od, oh, ow);
-                    vox_add_term(sum, place->is_bias_gradient
-                                          ? y
-                                          : vox_input(conv, n, channel, d, h, w) * y);
+                    vox_add_term(sum,
+                                 place->is_bias_gradient
+                                     ? y
+                                     : vox_times(conv, vox_input(conv, n, channel, d, h, w), y));
                 }
             }
 }

@@ -1,0 +1,281 @@
+#include "cpu/forward.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "cpu/threads.h"
+
+enum { PACKED_PER_TASK = 1 << 15, PACKED_CHANNELS = 64 };
+
+static bool has_epilogue(const vox_geometry *g) {
+    return vox_has(g, VOX_SCALE) || vox_has(g, VOX_BIAS) || vox_has(g, VOX_RESIDUAL) ||
+           g->problem->activation;
+}
+
+static int64_t panels_per_group(const vox_forward *p) {
+    const int64_t filters = p->geometry.size[VOX_FILTER];
+    return p->panel_dim == VOX_FILTER ? vox_ceil_div(filters, p->panel_width) : filters;
+}
+
+static int64_t panel_count(const vox_forward *p) {
+    const int64_t groups = p->geometry.size[VOX_GROUP];
+    return panels_per_group(p) *
+           (p->panel_dim == VOX_GROUP ? vox_ceil_div(groups, p->panel_width) : groups);
+}
+
+const void *vox_panel_at(const vox_task *task, int64_t group, int64_t filter) {
+    const vox_forward *p = task->plan;
+    const int64_t number = p->panel_dim == VOX_GROUP
+                               ? group / p->panel_width * panels_per_group(p) + filter
+                               : group * panels_per_group(p) + filter / p->panel_width;
+    return vox_real_at(&p->geometry, task->packed, number * p->panel_elements);
+}
+
+vox_sums vox_interleaved_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
+                              int64_t extra) {
+    const bool across_groups = plan->panel_dim == VOX_GROUP;
+    const int64_t filters = across_groups ? 1 : vox_round_up(size[VOX_FILTER], plan->panel_width);
+    vox_sums sums = {.tile.pitch = {[VOX_GROUP] = filters, [VOX_FILTER] = 1},
+                     .rows = vox_volume(size) + extra,
+                     .columns = vox_round_up(size[VOX_GROUP] * filters, plan->panel_width),
+                     .channels_last = true};
+    sums.row_pitch = vox_spread_pitch(plan->geometry.kernels, sums.columns);
+    vox_lay_out_axes(&sums.tile, size, sums.row_pitch);
+    return sums;
+}
+
+vox_sums vox_planar_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
+                         const vox_cover *cover, int64_t extra) {
+    const int64_t filters = vox_round_up(size[VOX_FILTER], plan->panel_width);
+    vox_sums sums = {.rows = size[VOX_GROUP] * filters,
+                     .columns = cover->elements,
+                     .row_pitch =
+                         vox_spread_pitch(plan->geometry.kernels, cover->elements + extra)};
+    memcpy(sums.tile.pitch, cover->pitch, VOX_AXES * sizeof *cover->pitch);
+    sums.tile.pitch[VOX_FILTER] = sums.row_pitch;
+    sums.tile.pitch[VOX_GROUP] = filters * sums.row_pitch;
+    return sums;
+}
+
+static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
+    const vox_geometry *g = &p->geometry;
+    const int64_t real = g->kernels->real_size, tile = sums->rows * sums->row_pitch * real;
+    const int64_t factors = (sums->channels_last ? sums->columns : sums->rows) * real;
+    int64_t *end = &p->scratch.end;
+    *end = 0;
+    p->scratch.window = vox_reserve(end, (p->window.elements + p->window_slack) * real);
+    p->scratch.sums = vox_reserve(end, tile);
+    p->scratch.residual = vox_reserve(end, vox_has(g, VOX_RESIDUAL) ? tile : 0);
+    p->scratch.scale = vox_reserve(end, factors);
+    p->scratch.bias = vox_reserve(end, factors);
+    p->scratch.spare = vox_reserve(end, p->spare_bytes);
+}
+
+static vox_estimate estimate(void *candidate) {
+    vox_forward *p = candidate;
+    const vox_geometry *g = &p->geometry;
+    const int64_t *size = p->tiling.size;
+    const double chunk = p->method->lay_out(p) + vox_window_cycles(g, &p->window, size);
+    const vox_sums sums = p->method->sums(p, size);
+    lay_out_scratch(p, &sums);
+    const double tasks = (double)vox_box_count(g, &p->tiling, 0, VOX_FILTER);
+    const double chunks = (double)vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
+    const double storing =
+        vox_box_cycles(g, VOX_Y, size, &sums.tile) * (1 + vox_has(g, VOX_RESIDUAL));
+    /* Each box of positions reads the whole packed filter: from afar, if the cache cannot keep it.
+     */
+    const double packed = (double)(panel_count(p) * p->panel_elements * g->kernels->real_size);
+    const double reads = (double)vox_box_count(g, &p->tiling, 0, VOX_AXES - 1);
+    const double rate = packed < 0.3 * (double)g->cpu->core_cache_bytes ? 200
+                        : packed < 16e6                                 ? 40
+                                                                        : 16;
+    return (vox_estimate){
+        .cycles = tasks * (600 + chunks * chunk + storing) + packed * (reads / rate + 0.25),
+        .tasks = tasks,
+        .scratch_bytes = p->scratch.end,
+    };
+}
+
+static void begin(vox_forward *p, const vox_geometry *geometry, const vox_candidate *candidate) {
+    *p = (vox_forward){.geometry = *geometry,
+                       .method = candidate->method,
+                       .option = candidate->option,
+                       .tiling = vox_tiling_default(),
+                       .panel_dim = VOX_FILTER,
+                       .panel_width = 1};
+    p->method->begin(p);
+    p->tiling.unit[p->panel_dim] = p->panel_width;
+    if (!p->panel_elements)
+        p->panel_elements = geometry->size[VOX_CHANNEL] * geometry->taps * p->panel_width;
+}
+
+void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
+                       const vox_candidate *candidates, unsigned mask) {
+    if (vox_refuse_huge_filter(query, geometry->problem)) return;
+    vox_offers offers = {query, geometry};
+    for (int i = 0; mask >> i; i++) {
+        if (!(mask >> i & 1)) continue;
+        vox_forward p;
+        begin(&p, geometry, &candidates[i]);
+        const vox_estimate cost = vox_choose_tiling(geometry, &p.tiling, estimate, &p);
+        vox_variant variant = {
+            .attributes = p.attributes,
+            .packed_size =
+                (size_t)(panel_count(&p) * p.panel_elements * geometry->kernels->real_size),
+            .choice[VOX_CHOICE_METHOD] = i,
+        };
+        (void)snprintf(variant.name, sizeof variant.name, "%s%s", candidates[i].name,
+                       p.name_suffix);
+        vox_offer_tiled(&offers, variant, &p.tiling, cost);
+    }
+    vox_finish_offers(&offers);
+}
+
+vox_status vox_prepare_forward(vox_plan *plan, const vox_variant *variant, vox_forward *state,
+                               const vox_candidate *candidates) {
+    const vox_geometry geometry = vox_geometry_of(vox_plan_handle(plan), vox_plan_problem(plan));
+    begin(state, &geometry, &candidates[variant->choice[VOX_CHOICE_METHOD]]);
+    vox_recall_tiling(&state->tiling, variant);
+    estimate(state);
+    state->slots = variant->choice[VOX_CHOICE_SLOTS];
+    return !state->method->prepare || state->method->prepare(state) ? VOX_OK : vox_no_memory();
+}
+
+void vox_release_forward(void *state) { free(((vox_forward *)state)->table); }
+
+typedef struct job {
+    const vox_forward *plan;
+    vox_operands operands;
+    void *packed;
+    char *workspace;
+    int64_t pieces, pieces_per_task; /* of the packing */
+} job;
+
+void vox_pack_plain(const vox_forward *plan, const vox_operands *operands, const vox_box *box,
+                    void *panel) {
+    const vox_geometry *g = &plan->geometry;
+    vox_tile tile = {0};
+    const int64_t channel = vox_lay_out_axes(&tile, box->size, plan->panel_width);
+    tile.pitch[plan->panel_dim] = 1;
+    tile.pitch[VOX_CHANNEL] = channel;
+    tile.data = vox_real_at(g, panel, box->first[VOX_CHANNEL] * channel);
+    if (box->size[plan->panel_dim] < plan->panel_width)
+        memset(tile.data, 0, (size_t)(box->size[VOX_CHANNEL] * channel * g->kernels->real_size));
+    vox_load_box(operands, VOX_W, box, &tile);
+}
+
+static vox_tiling packing_pieces(const vox_forward *p) {
+    vox_tiling pieces = {.size = {[VOX_GROUP] = 1, 1, PACKED_CHANNELS}};
+    pieces.size[p->panel_dim] = p->panel_width;
+    return pieces;
+}
+
+static void pack_task(const void *context, int64_t number, int slot) {
+    (void)slot;
+    const job *j = context;
+    const vox_forward *p = j->plan;
+    const vox_tiling pieces = packing_pieces(p);
+    const vox_task task = {p, .packed = j->packed};
+    vox_box box = vox_filter_box(&p->geometry, (vox_box){0});
+    const int64_t end = vox_min(j->pieces, (number + 1) * j->pieces_per_task);
+    for (int64_t piece = number * j->pieces_per_task; piece < end; piece++) {
+        vox_place_box(&p->geometry, &pieces, VOX_GROUP, VOX_CHANNEL, piece, &box);
+        p->method->pack(p, &j->operands, &box,
+                        (void *)vox_panel_at(&task, box.first[VOX_GROUP], box.first[VOX_FILTER]));
+    }
+}
+
+vox_status vox_pack_forward(const vox_plan *plan, const void *state, const void *filter,
+                            void *packed, void *stream) {
+    (void)plan, (void)stream;
+    const vox_forward *p = state;
+    void *const operand[VOX_ROLES] = {[VOX_W] = (void *)filter};
+    const vox_tiling pieces = packing_pieces(p);
+    job j = {p, vox_operands_of(&p->geometry, operand), packed,
+             .pieces = vox_box_count(&p->geometry, &pieces, VOX_GROUP, VOX_CHANNEL)};
+    const int64_t piece_cost = 1024 + panel_count(p) * p->panel_elements / j.pieces;
+    j.pieces_per_task = vox_ceil_div(PACKED_PER_TASK, piece_cost);
+    vox_run_tasks(p->geometry.cpu, vox_ceil_div(j.pieces, j.pieces_per_task), INT_MAX, pack_task,
+                  &j);
+    return VOX_OK;
+}
+
+/* Loads an operand of the epilogue, if there is one, in the order of the sums. */
+static void *load_for_epilogue(const vox_task *task, vox_role role, void *scratch) {
+    if (!vox_has(&task->plan->geometry, role)) return NULL;
+    vox_tile tile = task->sums.tile;
+    tile.data = scratch;
+    if (role != VOX_RESIDUAL && !task->sums.channels_last) {
+        tile.pitch[VOX_GROUP] /= task->sums.row_pitch;
+        tile.pitch[VOX_FILTER] = 1;
+    }
+    vox_load_box(task->operands, role, &task->box, &tile);
+    return scratch;
+}
+
+static void apply_epilogue(const vox_task *task, char *scratch) {
+    const vox_forward *p = task->plan;
+    p->geometry.kernels->epilogue(&(vox_epilogue){
+        .sums = task->sums.tile.data,
+        .scale = load_for_epilogue(task, VOX_SCALE, scratch + p->scratch.scale),
+        .bias = load_for_epilogue(task, VOX_BIAS, scratch + p->scratch.bias),
+        .residual = load_for_epilogue(task, VOX_RESIDUAL, scratch + p->scratch.residual),
+        .rows = task->sums.rows,
+        .columns = task->sums.columns,
+        .pitch = task->sums.row_pitch,
+        .channels_last = task->sums.channels_last,
+        .activation = p->geometry.problem->activation,
+        .slope = p->geometry.problem->slope,
+    });
+}
+
+/* Successive tasks follow one another in y. */
+static vox_box box_of_task(const vox_forward *p, int64_t number) {
+    const vox_geometry *g = &p->geometry;
+    const int64_t positions = vox_box_count(g, &p->tiling, 0, VOX_AXES - 1);
+    const int64_t channels = vox_box_count(g, &p->tiling, VOX_GROUP, VOX_FILTER);
+    const bool channels_first = g->size[VOX_GROUP] > 1 && !vox_has_channels_last(g);
+    vox_box box;
+    vox_place_box(g, &p->tiling, 0, VOX_AXES - 1,
+                  channels_first ? number % positions : number / channels, &box);
+    vox_place_box(g, &p->tiling, VOX_GROUP, VOX_FILTER,
+                  channels_first ? number / positions : number % channels, &box);
+    vox_place_box(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL, 0, &box);
+    return box;
+}
+
+static void run_task(const void *context, int64_t number, int slot) {
+    const job *j = context;
+    const vox_forward *p = j->plan;
+    const vox_geometry *g = &p->geometry;
+    char *scratch = j->workspace + slot * p->scratch.end;
+    vox_task task = {p,
+                     &j->operands,
+                     box_of_task(p, number),
+                     j->packed,
+                     scratch + p->scratch.window,
+                     scratch + p->scratch.spare};
+    task.sums = p->method->sums(p, task.box.size);
+    task.sums.tile.data = scratch + p->scratch.sums;
+    const int64_t chunks = vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
+    for (int64_t chunk = 0; chunk < chunks; chunk++) {
+        vox_place_box(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL, chunk, &task.box);
+        p->method->compute(&task);
+    }
+    if (has_epilogue(g)) apply_epilogue(&task, scratch);
+    vox_store_box(task.operands, VOX_Y, &task.box, &task.sums.tile);
+}
+
+vox_status vox_run_forward(const vox_plan *plan, const void *state, const vox_buffers *buffers,
+                           void *stream) {
+    (void)plan, (void)stream;
+    const vox_forward *p = state;
+    const job j = {p, vox_operands_of(&p->geometry, buffers->operand),
+                   (void *)buffers->packed_filter, buffers->workspace};
+    vox_run_tasks(p->geometry.cpu, vox_box_count(&p->geometry, &p->tiling, 0, VOX_FILTER), p->slots,
+                  run_task, &j);
+    return VOX_OK;
+}

@@ -1,0 +1,123 @@
+/* The frame that all tuned forward algorithms share. A task takes one box of outputs. For each
+ * chunk of input channels it loads the window and has a method add to a tile of sums. It then
+ * applies the epilogue to the tile and stores it. */
+#ifndef VOX_CPU_FORWARD_H
+#define VOX_CPU_FORWARD_H
+
+#include "cpu/tiling.h"
+#include "cpu/window.h"
+
+/* A tile of sums, which the epilogue sees as rows of whole vectors. */
+typedef struct vox_sums {
+    vox_tile tile;
+    int64_t rows, columns, row_pitch;
+    bool channels_last;
+} vox_sums;
+
+typedef struct vox_method vox_method;
+
+typedef struct vox_forward {
+    vox_geometry geometry;
+    const vox_method *method;
+    int option; /* the method's own */
+
+    /* From the method's `begin`. */
+    vox_tiling tiling;
+    const vox_product_shape *shape;
+    int panel_dim;          /* VOX_FILTER, or VOX_GROUP */
+    int64_t panel_width;    /* how many of those lie side by side in the packed filter */
+    int64_t panel_elements; /* the reals that they take */
+    uint32_t attributes;
+    char name_suffix[4];
+
+    /* From the method's `lay_out`. */
+    vox_window window;
+    int64_t window_slack; /* reals past its end that lanes of no use may read */
+    int64_t spare_bytes;  /* the method's own scratch memory */
+
+    /* From the method's `prepare`. Freed with the plan. */
+    void *table;
+
+    int slots;
+    struct {
+        int64_t window, sums, residual, scale, bias, spare, end;
+    } scratch; /* offsets in bytes */
+} vox_forward;
+
+typedef struct vox_task {
+    const vox_forward *plan;
+    const vox_operands *operands;
+    vox_box box; /* with the current chunk of channels */
+    const void *packed;
+    void *window, *spare;
+    vox_sums sums;
+} vox_task;
+
+struct vox_method {
+    void (*begin)(vox_forward *plan);
+    /* For the tiling's current sizes. Returns the cycles of one call to `compute`. */
+    double (*lay_out)(vox_forward *plan);
+    /* The sums of a box of that size. */
+    vox_sums (*sums)(const vox_forward *plan, const int64_t size[VOX_DIMS]);
+    /* Optional. Returns false if there is no memory. */
+    bool (*prepare)(vox_forward *plan);
+    /* Loads the task's window and adds its part to the sums, which the first chunk overwrites. */
+    void (*compute)(vox_task *task);
+    /* Packs a box of one panel's filters and some channels. */
+    void (*pack)(const vox_forward *plan, const vox_operands *operands, const vox_box *box,
+                 void *panel);
+};
+
+/* A method and an option for it. */
+typedef struct vox_candidate {
+    const char *name;
+    const vox_method *method;
+    int option;
+} vox_candidate;
+
+/* Offers those of an algorithm's candidates whose bit is set in `mask`. */
+void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
+                       const vox_candidate *candidates, unsigned mask);
+
+vox_status vox_prepare_forward(vox_plan *plan, const vox_variant *variant, vox_forward *state,
+                               const vox_candidate *candidates);
+
+vox_status vox_pack_forward(const vox_plan *plan, const void *state, const void *filter,
+                            void *packed, void *stream);
+
+vox_status vox_run_forward(const vox_plan *plan, const void *state, const vox_buffers *buffers,
+                           void *stream);
+
+void vox_release_forward(void *state);
+
+/* The members that the algorithms' tables have in common. */
+#define VOX_FORWARD_FRAME                                                                          \
+    .struct_size = sizeof(vox_algorithm), .passes = VOX_FORWARD_PACK,                              \
+    .state_size = sizeof(vox_forward), .pack = vox_pack_forward, .run = vox_run_forward,           \
+    .release = vox_release_forward
+
+/* The panel that starts at that group and filter. */
+const void *vox_panel_at(const vox_task *task, int64_t group, int64_t filter);
+
+/* A method's `pack` for panels that are [channel][tap][panel_width]. */
+void vox_pack_plain(const vox_forward *plan, const vox_operands *operands, const vox_box *box,
+                    void *panel);
+
+/* Sums with the channels last, and room for the positions to be rounded up by `extra`. */
+vox_sums vox_interleaved_sums(const vox_forward *plan, const int64_t size[VOX_DIMS], int64_t extra);
+
+/* Sums with a row for each channel, which holds a cover and `extra` more reals. */
+vox_sums vox_planar_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
+                         const vox_cover *cover, int64_t extra);
+
+/* Products with a vector of filters for each output position, or a vector of positions for each
+ * filter. The former's option is true to read x in place. */
+extern const vox_method vox_filter_vectors, vox_position_vectors;
+
+/* Stencils on vectors of positions, or of groups. The option is the axis to slide along. */
+extern const vox_method vox_position_stencil, vox_group_stencil;
+
+/* The axes that a stencil does well to slide along, as a mask. */
+unsigned vox_sliding_axes(const vox_geometry *geometry);
+
+#endif

@@ -1,0 +1,94 @@
+/* The register-blocked product behind every dense algorithm. See vox_product. */
+#ifndef VOX_CPU_KERNELS_PRODUCT_H
+#define VOX_CPU_KERNELS_PRODUCT_H
+
+#include "cpu/kernels/table_product.h"
+
+enum { MAX_WIDTH = 8 };
+
+INLINE vector operand(const real *at, bool is_vector) { return is_vector ? load(at) : splat(*at); }
+
+INLINE void put_sum(real *to, vector sum, bool add) { store(to, add ? load(to) + sum : sum); }
+
+/* The shorter side of the block is loaded first and held, and the longer one streams past it. */
+INLINE void product_step(vector sums[][MAX_WIDTH], const real *const scattered[], int64_t offset,
+                         const real *packed, const vox_multiplier *multiplier,
+                         vox_product_kind kind, int items, int width) {
+    const bool scattered_vectors = kind == VOX_SCATTERED_VECTORS || kind == VOX_PAIRED_VECTORS;
+    const bool packed_vectors = kind != VOX_SCATTERED_VECTORS;
+    vector a[VOX_MAX_ITEMS], b[MAX_WIDTH];
+    const int outer = items >= width ? items : width, inner = items + width - outer;
+    UNROLLED for (int streamed = 0; streamed < outer; streamed++) {
+        UNROLLED for (int held = 0; held < inner; held++) {
+            const int64_t i = items >= width ? streamed : held, j = streamed + held - i;
+            if (j == 0) a[i] = operand(scattered[i] + offset, scattered_vectors);
+            if (i == 0) b[j] = operand(packed + j * (packed_vectors ? LANES : 1), packed_vectors);
+            sums[i][j] = kind == VOX_TABLE_VECTORS
+                             ? sums[i][j] + table_product(multiplier, scattered[i] + offset, b[j])
+                             : multiply_add(a[i], b[j], sums[i][j]);
+        }
+    }
+}
+
+INLINE void product_block(const vox_product *job, int64_t first, vox_product_kind kind, int items,
+                          int width) {
+    const real *scattered[VOX_MAX_ITEMS], *packed = job->packed;
+    vector sums[VOX_MAX_ITEMS][MAX_WIDTH];
+    UNROLLED for (int i = 0; i < items; i++) {
+        scattered[i] = (const real *)job->scattered + job->items[first + i];
+        /* Keeps the compiler from adding the base to each offset again in every step. */
+        __asm__("" : "+r"(scattered[i]));
+        UNROLLED for (int j = 0; j < width; j++) sums[i][j] = splat(0);
+    }
+    const int64_t *step = job->steps, *end = step + job->step_count, pitch = job->packed_pitch;
+    do {
+        product_step(sums, scattered, *step, packed, job->multiplier, kind, items, width);
+        packed += pitch;
+    } while (++step < end);
+    const int64_t item_pitch = job->item_pitch, sum_pitch = job->sum_pitch;
+    const bool add = job->add;
+    real *to = (real *)job->sums + first * item_pitch;
+    UNROLLED for (int i = 0; i < items; i++) {
+        UNROLLED for (int j = 0; j < width; j++)
+            put_sum(to + i * item_pitch + j * sum_pitch, sums[i][j], add);
+    }
+}
+
+/* A block takes items x width registers, and its shorter side and one more for the operands. */
+#if REGISTERS == 32
+#define PRODUCT_SHAPES(SHAPE)                                                                      \
+    SHAPE(PACKED, 8, 3)                                                                            \
+    SHAPE(PACKED, 8, 2)                                                                            \
+    SHAPE(PACKED, 8, 1) SHAPE(SCATTERED, 3, 8) SHAPE(SCATTERED, 6, 4) SHAPE(SCATTERED, 9, 3)       \
+        SHAPE(SCATTERED, 9, 2) SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 6, 2)       \
+            SHAPE(TABLE, 6, 1)
+#else
+#define PRODUCT_SHAPES(SHAPE)                                                                      \
+    SHAPE(PACKED, 6, 2)                                                                            \
+    SHAPE(PACKED, 8, 1)                                                                            \
+    SHAPE(SCATTERED, 3, 4) SHAPE(SCATTERED, 4, 3) SHAPE(SCATTERED, 6, 2) SHAPE(SCATTERED, 9, 1)    \
+        SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 4, 1)
+#endif
+
+#define DEFINE_PRODUCT(kind, items, width)                                                         \
+    KERNEL void product_##kind##_##items##x##width(const vox_product *job) {                       \
+        for (int64_t first = 0; first < job->item_count; first += (items))                         \
+            product_block(job, first, VOX_##kind##_VECTORS, items, width);                         \
+    }
+PRODUCT_SHAPES(DEFINE_PRODUCT)
+
+#define LIST_PRODUCT(kind, items, width)                                                           \
+    {VOX_##kind##_VECTORS, items, width, product_##kind##_##items##x##width},
+static const vox_product_shape product_shapes[] = {PRODUCT_SHAPES(LIST_PRODUCT){0}};
+
+KERNEL void add_rows(void *total, const void *rows, int64_t count, int64_t pitch, int64_t columns,
+                     bool add) {
+    for (int64_t at = 0; at < columns; at += LANES) {
+        vector sum = splat(0);
+        for (int64_t row = 0; row < count; row++)
+            sum += load((const real *)rows + row * pitch + at);
+        put_sum((real *)total + at, sum, add);
+    }
+}
+
+#endif

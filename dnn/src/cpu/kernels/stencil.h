@@ -1,0 +1,62 @@
+/* The sliding stencil, for layers with too few output channels to share a load among: a load is
+ * shared among neighbouring outputs instead. See vox_stencil. */
+#ifndef VOX_CPU_KERNELS_STENCIL_H
+#define VOX_CPU_KERNELS_STENCIL_H
+
+#include "cpu/kernels/product.h"
+
+INLINE void slide(vector sums[], const real *data, int64_t pitch, const real *weights,
+                  int64_t weight_pitch, int taps, bool vector_weights) {
+    vector weight[VOX_STENCIL_TAPS];
+    UNROLLED for (int t = 0; t < taps; t++) weight[t] =
+        operand(weights + t * weight_pitch, vector_weights);
+    UNROLLED for (int at = 0; at < VOX_STENCIL_OUTPUTS + taps - 1; at++) {
+        const vector value = load(data);
+        data += pitch;
+        /* Stepping one pointer beats the table of spilled multiples that a compiler would make. */
+        __asm__("" : "+r"(data));
+        UNROLLED for (int t = 0; t < taps; t++) {
+            const int output = at - t;
+            if (output >= 0 && output < VOX_STENCIL_OUTPUTS)
+                sums[output] = multiply_add(value, weight[t], sums[output]);
+        }
+    }
+}
+
+/* Adds all runs of one length, in all channels. */
+INLINE void slide_runs(const vox_stencil *job, vector sums[], const real *data,
+                       const vox_tap_run *first, int taps, bool vector_weights) {
+    const int64_t width = vector_weights ? LANES : 1, pitch = job->data_pitch;
+    const int64_t weight_pitch = job->weight_step * width;
+    const vox_tap_run *end = first + job->run_count[taps - 1];
+    for (int64_t channel = 0; channel < job->channels; channel++) {
+        const real *weights = (const real *)job->weights + channel * job->taps * width;
+        for (const vox_tap_run *run = first; run < end; run++)
+            slide(sums, data + channel * job->channel_pitch + run->offset, pitch,
+                  weights + run->weight * width, weight_pitch, taps, vector_weights);
+    }
+}
+
+INLINE void stencil(const vox_stencil *job, bool vector_weights) {
+    for (int64_t item = 0; item < job->item_count; item++) {
+        const real *data = (const real *)job->data + job->data_items[item];
+        const vox_tap_run *runs = job->runs;
+        vector sums[VOX_STENCIL_OUTPUTS];
+        UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) sums[i] = splat(0);
+        UNROLLED for (int taps = 1; taps <= VOX_STENCIL_TAPS; taps++) {
+            if (!job->run_count[taps - 1]) continue;
+            slide_runs(job, sums, data, runs, taps, vector_weights);
+            runs += job->run_count[taps - 1];
+        }
+        real *to = (real *)job->sums + job->sum_items[item];
+        const int64_t pitch = job->sum_pitch;
+        const bool add = job->add;
+        UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++)
+            put_sum(to + i * pitch, sums[i], add);
+    }
+}
+
+KERNEL void stencil_with_scalars(const vox_stencil *job) { stencil(job, false); }
+KERNEL void stencil_with_vectors(const vox_stencil *job) { stencil(job, true); }
+
+#endif

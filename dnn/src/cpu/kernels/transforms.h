@@ -1,0 +1,128 @@
+/* The transforms of Winograd's F(2,3), on vectors of channels. Along one axis
+ *
+ *   data    x0 - x2   x1 + x2              x2 - x1              x1 - x3
+ *   filter  w0        (w0 + w1 + w2) / 2   (w0 - w1 + w2) / 2   w2
+ *
+ * multiply to m0 .. m3, and the outputs are m0 + m1 + m2 and m1 - m2 - m3. Neither output
+ * involves data outside its own window. */
+#ifndef VOX_CPU_KERNELS_TRANSFORMS_H
+#define VOX_CPU_KERNELS_TRANSFORMS_H
+
+#include "cpu/kernels/product.h"
+
+/* Each works in place on values that lie `step` apart. */
+INLINE void data_points(vector *v, int64_t step) {
+    const vector x0 = v[0], x1 = v[step], x2 = v[2 * step], x3 = v[3 * step];
+    v[0] = x0 - x2, v[step] = x1 + x2, v[2 * step] = x2 - x1, v[3 * step] = x1 - x3;
+}
+
+INLINE void filter_points(vector *v, int64_t step) {
+    const vector ends = (v[0] + v[2 * step]) * (real)0.5, middle = v[step] * (real)0.5;
+    v[3 * step] = v[2 * step], v[step] = ends + middle, v[2 * step] = ends - middle;
+}
+
+INLINE void outputs_of_points(vector *v, int64_t step) {
+    const vector m0 = v[0], m1 = v[step], m2 = v[2 * step], m3 = v[3 * step];
+    v[0] = m0 + m1 + m2, v[step] = m1 - m2 - m3;
+}
+
+INLINE void store_points(real *to, int64_t pitch, const vector v[16]) {
+    UNROLLED for (int i = 0; i < 16; i++) store(to + i * pitch, v[i]);
+}
+
+INLINE void input_tile(const vox_transform *job, int64_t at, real *points, bool two_planes) {
+    const vector sign = splat((real)job->sign[1]);
+    vector v[16];
+    UNROLLED for (int i = 0; i < 16; i++) {
+        const int64_t offset = at + i / 4 * job->pitch[0] + i % 4 * job->pitch[1];
+        v[i] = load((const real *)job->plane[0] + offset);
+        if (two_planes) v[i] = multiply_add(sign, load((const real *)job->plane[1] + offset), v[i]);
+    }
+    UNROLLED for (int64_t i = 0; i < 4; i++) data_points(v + 4 * i, 1);
+    UNROLLED for (int i = 0; i < 4; i++) data_points(v + i, 4);
+    store_points(points, job->point_pitch, v);
+}
+
+/* Gives zero, or NaN if it wrote something that is not finite. */
+INLINE vector output_tile(const vox_transform *job, int64_t at, const real *points) {
+    vector v[16], check = splat(0);
+    UNROLLED for (int i = 0; i < 16; i++) v[i] = load(points + i * job->point_pitch);
+    UNROLLED for (int64_t i = 0; i < 4; i++) outputs_of_points(v + 4 * i, 1);
+    UNROLLED for (int i = 0; i < 2; i++) outputs_of_points(v + i, 4);
+    UNROLLED for (int plane = 0; plane < 2; plane++) {
+        if (!job->plane[plane]) continue;
+        const vector sign = splat((real)job->sign[plane]);
+        UNROLLED for (int i = 0; i < 4; i++) {
+            real *to =
+                (real *)job->plane[plane] + at + i / 2 * job->pitch[0] + i % 2 * job->pitch[1];
+            const vector before = job->add[plane] ? load(to) : splat(0);
+            const vector value = multiply_add(sign, v[i / 2 * 4 + i % 2], before);
+            store(to, value);
+            check = multiply_add(value, splat(0), check);
+        }
+    }
+    return check;
+}
+
+typedef enum direction { FROM_ONE_PLANE, FROM_TWO_PLANES, TO_PLANES } direction;
+
+INLINE vector each_tile(vox_transform job, direction way) {
+    vector check = splat(0);
+    real *points = job.points;
+    for (int64_t row = 0; row < job.tiles[0]; row++)
+        for (int64_t column = 0; column < job.tiles[1]; column++, points += job.tile_pitch)
+            for (int64_t channel = 0; channel < job.channels; channel += LANES) {
+                const int64_t at = 2 * (row * job.pitch[0] + column * job.pitch[1]) + channel;
+                if (way == TO_PLANES)
+                    check += output_tile(&job, at, points + channel);
+                else
+                    input_tile(&job, at, points + channel, way == FROM_TWO_PLANES);
+            }
+    return check;
+}
+
+KERNEL void transform_input(const vox_transform *job) {
+    if (job->plane[1])
+        each_tile(*job, FROM_TWO_PLANES);
+    else
+        each_tile(*job, FROM_ONE_PLANE);
+}
+
+KERNEL bool transform_output(const vox_transform *job) {
+    const vector check = each_tile(*job, TO_PLANES);
+    for (int lane = 0; lane < LANES; lane++)
+        if (check[lane] != 0) return false;
+    return true;
+}
+
+/* Depth point `point` of a channel's taps, as 3x3 values in the corner of 4x4. */
+INLINE void filter_plane(const real *taps, int depth, int point, vector v[16]) {
+    UNROLLED for (int64_t i = 0; i < 9; i++) {
+        vector along[4] = {load(taps + i * LANES)};
+        if (depth == 3) {
+            along[1] = load(taps + (9 + i) * LANES);
+            along[2] = load(taps + (18 + i) * LANES);
+            filter_points(along, 1);
+        }
+        v[i / 3 * 4 + i % 3] = along[point];
+    }
+}
+
+KERNEL void transform_filter(const vox_filter_transform *given) {
+    const vox_filter_transform job = *given;
+    UNROLLED for (int64_t point = 0; point < 4; point++) {
+        if (point && job.depth == 1) return;
+        for (int64_t channel = 0; channel < job.channels; channel++) {
+            vector v[16];
+            filter_plane((const real *)job.taps + channel * job.depth * 9 * LANES, job.depth,
+                         (int)point, v);
+            UNROLLED for (int64_t i = 0; i < 3; i++) filter_points(v + 4 * i, 1);
+            UNROLLED for (int i = 0; i < 4; i++) filter_points(v + i, 4);
+            store_points((real *)job.points + 16 * point * job.point_pitch +
+                             channel * job.channel_pitch,
+                         job.point_pitch, v);
+        }
+    }
+}
+
+#endif

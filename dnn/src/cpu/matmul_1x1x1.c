@@ -1,0 +1,29 @@
+/* Layers whose windows do not overlap, 1x1x1 filters and patch embeddings, as a matrix product.
+ * No element of x serves two outputs, so f32 and f64 data can be read where it lies. */
+#include "cpu/forward.h"
+
+static const vox_candidate candidates[] = {
+    {"filters", &vox_filter_vectors},
+    {"positions", &vox_position_vectors},
+    {"in_place", &vox_filter_vectors, true},
+};
+
+static void offer(vox_query *query, const vox_problem *problem) {
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t taps = problem->operand[VOX_W].size[2 + axis];
+        if ((taps - 1) * problem->dilation[axis] < problem->stride[axis]) continue;
+        vox_refuse(query, "needs a filter of 1x1x1, or one no larger than its stride");
+        return;
+    }
+    const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
+    vox_offer_forward(query, &g, candidates, vox_can_read_in_place(&g) ? 7 : 3);
+}
+
+static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
+    return vox_prepare_forward(plan, variant, state, candidates);
+}
+
+const vox_algorithm vox_cpu_matmul_1x1x1 = {
+    VOX_FORWARD_FRAME, .name = "matmul_1x1x1", .features = VOX_EXACT_FEATURES,
+    .offer = offer,    .prepare = prepare,
+};

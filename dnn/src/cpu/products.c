@@ -1,0 +1,115 @@
+/* The two forward methods that are products of the window with the packed filter. A step is one
+ * tap of one channel. Steps are summed in blocks of whole channels that start at fixed places, so
+ * an output's bits do not depend on the box that it falls in. */
+#include <stdlib.h>
+
+#include "cpu/forward.h"
+
+enum { BLOCK_BYTES = 32 << 10, BLOCK_STEPS = 256, MANY_ITEMS = 720 };
+
+static bool has_position_vectors(const vox_forward *p) {
+    return p->method == &vox_position_vectors;
+}
+
+/* A block of the packed filter stays in the first-level cache while all items pass it. */
+static void begin(vox_forward *p) {
+    const vox_geometry *g = &p->geometry;
+    vox_product_kind kind = has_position_vectors(p) ? VOX_SCATTERED_VECTORS : VOX_PACKED_VECTORS;
+    if (g->problem->multiplier) kind = VOX_TABLE_VECTORS;
+    p->shape = vox_choose_shape(g->kernels, kind, g->size[VOX_FILTER], MANY_ITEMS);
+    p->panel_width = vox_panel_width(g->kernels, p->shape);
+    const int64_t steps =
+        vox_min(BLOCK_STEPS, BLOCK_BYTES / (p->panel_width * g->kernels->real_size));
+    while (2 * p->tiling.unit[VOX_CHANNEL] * g->taps <= steps) p->tiling.unit[VOX_CHANNEL] *= 2;
+}
+
+static vox_cover cover_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    const vox_walk outputs = vox_output_walk(&p->window, size);
+    return vox_cover_of(&outputs, 0, p->geometry.kernels->lanes);
+}
+
+static vox_walk items_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    return has_position_vectors(p) ? cover_of(p, size).data : vox_output_walk(&p->window, size);
+}
+
+static vox_window window_of(const vox_forward *p) {
+    const vox_geometry *g = &p->geometry;
+    const int64_t *size = p->tiling.size;
+    if (has_position_vectors(p)) return vox_window_of(g, size, VOX_PLANAR_VECTORS);
+    return p->option ? vox_window_in_place(g)
+                     : vox_window_of(g, size, vox_order_for_scalars(g, size));
+}
+
+static double lay_out(vox_forward *p) {
+    const int64_t *size = p->tiling.size;
+    p->window = window_of(p);
+    p->window_slack = p->geometry.kernels->lanes;
+    const vox_walk walk = items_of(p, size);
+    const int64_t items = vox_walk_length(&walk);
+    p->spare_bytes = (items + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
+    const int64_t block = vox_min(p->tiling.unit[VOX_CHANNEL], size[VOX_CHANNEL]);
+    const int64_t panels = size[VOX_GROUP] * vox_ceil_div(size[VOX_FILTER], p->panel_width);
+    return (double)items + (double)panels * (double)size[VOX_CHANNEL] / (double)block *
+                               vox_product_cycles(p->shape, items, block * p->geometry.taps);
+}
+
+static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    const int64_t extra = p->shape->items - 1;
+    if (!has_position_vectors(p)) return vox_interleaved_sums(p, size, extra);
+    const vox_cover cover = cover_of(p, size);
+    return vox_planar_sums(p, size, &cover, extra * p->geometry.kernels->lanes);
+}
+
+/* The table holds the steps of one block. */
+static bool prepare(vox_forward *p) {
+    const vox_geometry *g = &p->geometry;
+    const int64_t count = p->tiling.unit[VOX_CHANNEL] * g->taps;
+    int64_t *steps = p->table = malloc((size_t)count * sizeof *steps);
+    for (int64_t i = 0; steps && i < count; i++)
+        steps[i] = i < g->taps ? vox_numbered_tap_offset(g, &p->window, i)
+                               : steps[i - g->taps] + p->window.tile.pitch[VOX_CHANNEL];
+    return steps;
+}
+
+static void compute_panel(const vox_task *task, vox_product job, int64_t group, int64_t filter) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    const vox_box *box = &task->box;
+    const int64_t *in = p->window.tile.pitch, *out = task->sums.tile.pitch;
+    const int64_t block = p->tiling.unit[VOX_CHANNEL];
+    const void *window = vox_real_at(g, job.scattered, group * in[VOX_GROUP]);
+    const void *panel =
+        vox_panel_at(task, box->first[VOX_GROUP] + group, box->first[VOX_FILTER] + filter);
+    job.sums =
+        vox_real_at(g, task->sums.tile.data, group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
+    for (int64_t channel = 0; channel < box->size[VOX_CHANNEL]; channel += block) {
+        const int64_t before = box->first[VOX_CHANNEL] + channel;
+        job.scattered = vox_real_at(g, window, channel * in[VOX_CHANNEL]);
+        job.packed = vox_real_at(g, panel, before * g->taps * p->panel_width);
+        job.step_count = vox_min(block, box->size[VOX_CHANNEL] - channel) * g->taps;
+        job.add = before > 0;
+        p->shape->run(&job);
+    }
+}
+
+static void compute(vox_task *task) {
+    const vox_forward *p = task->plan;
+    const int64_t lanes = p->geometry.kernels->lanes, row = task->sums.row_pitch;
+    const vox_walk walk = items_of(p, task->box.size);
+    const vox_product job = {
+        .scattered = vox_load_window(task->operands, &p->window, &task->box, task->window),
+        .items = task->spare,
+        .item_count = vox_list_offsets(&walk, task->spare),
+        .steps = p->table,
+        .packed_pitch = p->panel_width,
+        .item_pitch = has_position_vectors(p) ? lanes : row,
+        .sum_pitch = has_position_vectors(p) ? row : lanes,
+        .multiplier = p->geometry.problem->multiplier,
+    };
+    for (int64_t group = 0; group < task->box.size[VOX_GROUP]; group++)
+        for (int64_t filter = 0; filter < task->box.size[VOX_FILTER]; filter += p->panel_width)
+            compute_panel(task, job, group, filter);
+}
+
+const vox_method vox_filter_vectors = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};
+const vox_method vox_position_vectors = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};

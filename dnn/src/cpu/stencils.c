@@ -1,0 +1,199 @@
+/* The two forward methods that slide a stencil along one axis, one output channel at a time. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/forward.h"
+
+enum { LAST = VOX_AXES - 1, OUTPUTS = VOX_STENCIL_OUTPUTS };
+
+typedef struct run_table {
+    int64_t count[VOX_STENCIL_TAPS];
+    vox_tap_run runs[];
+} run_table;
+
+unsigned vox_sliding_axes(const vox_geometry *geometry) {
+    unsigned mask = 1U << LAST;
+    for (int axis = 0; axis < LAST; axis++)
+        mask |= (unsigned)(geometry->axis[axis].taps > 1) << axis;
+    return mask;
+}
+
+static bool has_group_vectors(const vox_forward *p) { return p->method == &vox_group_stencil; }
+
+/* True if the stencil steps along the same axis as its vectors, a whole vector at a time. */
+static bool slides_in_lanes(const vox_forward *p) {
+    return !has_group_vectors(p) && p->option == LAST;
+}
+
+/* Taps this many apart along the sliding axis form a run. */
+static int64_t tap_spacing(const vox_forward *p) {
+    const vox_axis *a = &p->geometry.axis[p->option];
+    const int64_t step = a->stride * (slides_in_lanes(p) ? p->geometry.kernels->lanes : 1);
+    const bool shared =
+        step % a->dilation == 0 && p->window.phases[p->option].kind != VOX_PHASE_PER_TAP;
+    return shared ? vox_min(step / a->dilation, a->taps) : a->taps;
+}
+
+static void begin(vox_forward *p) {
+    const vox_geometry *g = &p->geometry;
+    if (has_group_vectors(p)) {
+        p->panel_dim = VOX_GROUP;
+        p->panel_width = g->kernels->lanes;
+    }
+    p->tiling.unit[p->option] = OUTPUTS;
+    /* The sliding axis sets the order of each sum, unless it has a single tap. */
+    const vox_axis *along = &g->axis[p->option];
+    if (along->taps > 1) memcpy(p->name_suffix, (char[]){'_', along->name}, 2);
+    /* Where channels are summed, the chunks of them follow from the whole problem's size. */
+    if (g->size[VOX_CHANNEL] > 1) p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH;
+}
+
+typedef struct sizes {
+    int64_t of[VOX_DIMS];
+} sizes;
+
+/* A box's size in whole stencils. */
+static sizes rounded(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    sizes result;
+    for (int dim = 0; dim < VOX_DIMS; dim++)
+        result.of[dim] =
+            dim == p->option && !slides_in_lanes(p) ? vox_round_up(size[dim], OUTPUTS) : size[dim];
+    return result;
+}
+
+static vox_cover cover_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    const vox_walk outputs = vox_output_walk(&p->window, rounded(p, size).of);
+    const int64_t lanes = p->geometry.kernels->lanes;
+    return slides_in_lanes(p) ? vox_cover_of(&outputs, 0, OUTPUTS * lanes)
+                              : vox_cover_of(&outputs, p->option + 1, lanes);
+}
+
+static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    if (has_group_vectors(p)) return vox_interleaved_sums(p, rounded(p, size).of, 0);
+    const vox_cover cover = cover_of(p, size);
+    return vox_planar_sums(p, size, &cover, 0);
+}
+
+/* Where each stencil starts in the window and in the sums, and its step in both. */
+typedef struct items {
+    vox_walk data, sums;
+    int64_t data_pitch, sum_pitch;
+} items;
+
+static items items_of(const vox_forward *p, const int64_t size[VOX_DIMS], const vox_sums *sums) {
+    const int axis = p->option;
+    items it = {.data = has_group_vectors(p) ? vox_output_walk(&p->window, rounded(p, size).of)
+                                             : cover_of(p, size).data};
+    it.sums = it.data;
+    for (int i = 0; i < (has_group_vectors(p) ? VOX_AXES : LAST); i++)
+        it.sums.pitch[i] = sums->tile.pitch[i];
+    if (slides_in_lanes(p)) {
+        it.data_pitch = it.sum_pitch = p->geometry.kernels->lanes;
+        return it;
+    }
+    it.data_pitch = it.data.pitch[axis];
+    it.sum_pitch = it.sums.pitch[axis];
+    it.data.count[axis] = it.sums.count[axis] = it.data.count[axis] / OUTPUTS;
+    it.data.pitch[axis] *= OUTPUTS;
+    it.sums.pitch[axis] *= OUTPUTS;
+    return it;
+}
+
+/* One stencil on one channel. A vector of positions straddles two cache lines. */
+static double stencil_cycles(const vox_forward *p) {
+    const int64_t along = p->geometry.axis[p->option].taps, spacing = tap_spacing(p);
+    const double taps = (double)p->geometry.taps;
+    const double runs = taps / (double)along * (double)spacing *
+                        (double)vox_ceil_div(vox_ceil_div(along, spacing), VOX_STENCIL_TAPS);
+    const double loads = (runs * (OUTPUTS - 1) + taps) * (has_group_vectors(p) ? 1 : 2) + taps;
+    return fmax(taps * OUTPUTS, loads) / 2 + 0.15 * loads + 2 * runs;
+}
+
+static double lay_out(vox_forward *p) {
+    const int64_t *size = p->tiling.size, lanes = p->geometry.kernels->lanes;
+    p->window = vox_window_of(&p->geometry, rounded(p, size).of,
+                              has_group_vectors(p) ? VOX_CHANNEL_VECTORS : VOX_PLANAR_VECTORS);
+    p->window_slack = OUTPUTS * lanes;
+    const vox_sums sums = sums_of(p, size);
+    const items it = items_of(p, size, &sums);
+    const int64_t count = vox_walk_length(&it.data);
+    p->spare_bytes = 2 * (count + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
+    const double passes =
+        (double)(vox_ceil_div(size[VOX_GROUP], p->panel_width) * size[VOX_FILTER]);
+    return 2 * (double)count +
+           passes * (40 + (double)count * (25 + (double)size[VOX_CHANNEL] * stencil_cycles(p)));
+}
+
+static int64_t weight_pitch(const vox_forward *p) {
+    int64_t pitch = 1;
+    for (int axis = p->option + 1; axis < VOX_AXES; axis++) pitch *= p->geometry.axis[axis].taps;
+    return pitch;
+}
+
+/* The length of the run that starts at a tap, or 0 if the tap lies within another's. */
+static int64_t run_length(const vox_forward *p, int64_t tap) {
+    const int64_t taps = p->geometry.axis[p->option].taps, spacing = tap_spacing(p);
+    const int64_t along = tap / weight_pitch(p) % taps;
+    if (along / spacing % VOX_STENCIL_TAPS) return 0;
+    return vox_min(VOX_STENCIL_TAPS, vox_ceil_div(taps - along, spacing));
+}
+
+static bool prepare(vox_forward *p) {
+    const vox_geometry *g = &p->geometry;
+    run_table *table = p->table = calloc(1, sizeof *table + (size_t)g->taps * sizeof(vox_tap_run));
+    if (!table) return false;
+    vox_tap_run *next = table->runs;
+    for (int length = 1; length <= VOX_STENCIL_TAPS; length++)
+        for (int64_t tap = 0; tap < g->taps; tap++) {
+            if (run_length(p, tap) != length) continue;
+            *next++ = (vox_tap_run){vox_numbered_tap_offset(g, &p->window, tap), tap};
+            table->count[length - 1]++;
+        }
+    return true;
+}
+
+static vox_stencil job_of(const vox_task *task) {
+    const vox_forward *p = task->plan;
+    const run_table *table = p->table;
+    const items it = items_of(p, task->box.size, &task->sums);
+    int64_t *data_items = task->spare;
+    const int64_t count = vox_list_offsets(&it.data, data_items);
+    vox_list_offsets(&it.sums, data_items + count);
+    vox_stencil job = {
+        .data_items = data_items,
+        .sum_items = data_items + count,
+        .item_count = count,
+        .data_pitch = it.data_pitch,
+        .sum_pitch = it.sum_pitch,
+        .runs = table->runs,
+        .run_count = table->count,
+        .weight_step = tap_spacing(p) * weight_pitch(p),
+        .channels = task->box.size[VOX_CHANNEL],
+        .channel_pitch = p->window.tile.pitch[VOX_CHANNEL],
+        .taps = p->geometry.taps,
+        .add = task->box.first[VOX_CHANNEL] > 0,
+    };
+    return job;
+}
+
+static void compute(vox_task *task) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    const int64_t *first = task->box.first, *out = task->sums.tile.pitch;
+    vox_load_window(task->operands, &p->window, &task->box, task->window);
+    vox_stencil job = job_of(task);
+    for (int64_t group = 0; group < task->box.size[VOX_GROUP]; group += p->panel_width)
+        for (int64_t filter = 0; filter < task->box.size[VOX_FILTER]; filter++) {
+            const void *panel =
+                vox_panel_at(task, first[VOX_GROUP] + group, first[VOX_FILTER] + filter);
+            job.data = vox_real_at(g, task->window, group * p->window.tile.pitch[VOX_GROUP]);
+            job.weights = vox_real_at(g, panel, first[VOX_CHANNEL] * g->taps);
+            job.sums = vox_real_at(g, task->sums.tile.data,
+                                   group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
+            g->kernels->stencil[has_group_vectors(p)](&job);
+        }
+}
+
+const vox_method vox_position_stencil = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};
+const vox_method vox_group_stencil = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};

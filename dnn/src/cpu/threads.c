@@ -1,0 +1,121 @@
+#include "cpu/threads.h"
+
+#include <fenv.h>
+#include <omp.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "common/error.h"
+
+enum { MOST_THREADS = 256 };
+
+typedef struct loop {
+    vox_task_function *function;
+    const void *context;
+    int64_t count;
+    int workers;
+    fenv_t arithmetic; /* the caller's rounding and treatment of subnormals */
+    _Atomic int64_t next;
+} loop;
+
+static bool is_forked_child;
+
+static void note_fork(void) { is_forked_child = true; }
+
+static void register_fork_handler(void) { pthread_atfork(NULL, NULL, note_fork); }
+
+void vox_watch_forks(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_fork_handler);
+}
+
+int vox_count_cores(void) { return omp_get_num_procs(); }
+
+static void *pass_gate(void *gate) {
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+    return NULL;
+}
+
+/* libgomp ends the process when it cannot start a thread, so each calling thread first tries for
+ * itself how large a team the system allows. */
+static int possible_team(int wanted) {
+    static _Thread_local int tried = 1, possible = 1;
+    if (wanted <= tried) return (int)vox_min(wanted, possible);
+    pthread_t threads[MOST_THREADS];
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    int started = 0;
+    pthread_mutex_lock(&gate);
+    while (started + 1 < wanted && pthread_create(&threads[started], NULL, pass_gate, &gate) == 0)
+        started++;
+    pthread_mutex_unlock(&gate);
+    for (int i = 0; i < started; i++) pthread_join(threads[i], NULL);
+    tried = wanted;
+    /* A system at its limit may not have taken those threads back yet. */
+    if (started + 1 == wanted) possible = wanted;
+    return possible;
+}
+
+/* Neighbouring tasks share data, so a worker takes several: fewer as the end nears. */
+static void work(void *shared, int slot) {
+    loop *l = shared;
+    if (slot >= l->workers) return;
+    fenv_t own;
+    fegetenv(&own);
+    fesetenv(&l->arithmetic);
+    for (int64_t first = atomic_load(&l->next); first < l->count;) {
+        const int64_t end = first + vox_ceil_div(l->count - first, 4LL * l->workers);
+        if (!atomic_compare_exchange_weak(&l->next, &first, end)) continue;
+        for (; first < end; first++) l->function(l->context, first, slot);
+    }
+    fesetenv(&own);
+}
+
+static int thread_count(const vox_cpu *cpu) {
+    const int wanted =
+        (int)vox_min(cpu->threads ? cpu->threads : omp_get_max_threads(), MOST_THREADS);
+    if (cpu->parallel_for) return wanted;
+    return is_forked_child || omp_in_parallel() ? 1 : possible_team(wanted);
+}
+
+void vox_run_tasks(const vox_cpu *cpu, int64_t count, int slots, vox_task_function *function,
+                   const void *context) {
+    const int useful = (int)vox_min(count, slots), threads = useful > 1 ? thread_count(cpu) : 1;
+    if (threads == 1) {
+        for (int64_t task = 0; task < count; task++) function(context, task, 0);
+        return;
+    }
+    loop l = {function, context, count, (int)vox_min(useful, threads)};
+    fegetenv(&l.arithmetic);
+    if (cpu->parallel_for) {
+        cpu->parallel_for(cpu->runtime, l.workers, work, &l);
+        return;
+    }
+    /* The whole team even for few tasks: libgomp would end the other threads, and start them anew
+     * for the next loop. */
+#pragma omp parallel num_threads(threads)
+    work(&l, omp_get_thread_num());
+}
+
+static vox_status check_handle(const vox_handle *handle) {
+    if (!handle) return vox_null_argument("handle");
+    if (vox_handle_device(handle)->kind == VOX_DEVICE_CPU) return VOX_OK;
+    return vox_fail(VOX_BAD_ARGUMENT, "handle: is a GPU's, and only the CPU's has threads");
+}
+
+vox_status vox_cpu_set_threads(vox_handle *handle, int count) {
+    if (count < 0) return vox_fail(VOX_BAD_ARGUMENT, "count: %d is negative", count);
+    const vox_status status = check_handle(handle);
+    if (status == VOX_OK) ((vox_cpu *)vox_device_of(handle))->threads = count;
+    return status;
+}
+
+vox_status vox_cpu_set_parallel_for(vox_handle *handle, vox_parallel_for parallel_for,
+                                    void *runtime) {
+    const vox_status status = check_handle(handle);
+    if (status != VOX_OK) return status;
+    vox_cpu *cpu = (vox_cpu *)vox_device_of(handle);
+    cpu->parallel_for = parallel_for;
+    cpu->runtime = runtime;
+    return VOX_OK;
+}

@@ -1,0 +1,291 @@
+/* Winograd's F(2,3) on the two finest axes, or on three: 16 products for 36, or 64 for 216.
+ *
+ * On three axes the four depth points are taken one after another, each as a plane transform, so
+ * that only 16 points of the box are in the cache at a time. Each point is a product over the
+ * channels, and over the taps of a depth axis that is not transformed.
+ *
+ * A transform can overflow where the direct sum would not, and turns Inf into NaN. Outputs that
+ * come out other than finite are therefore computed again, directly. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/forward.h"
+#include "naive/values.cuh"
+
+enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, POINTS = 16, MOST_STEPS = 384, MOST_DEPTH_TAPS = 16 };
+
+static bool transforms_depth(const vox_forward *p) { return p->option; }
+
+static int64_t direct_taps(const vox_forward *p) {
+    return transforms_depth(p) ? 1 : p->geometry.axis[DEPTH].taps;
+}
+
+/* A panel is [point][channel][direct tap][filter]. */
+static int64_t filter_point_pitch(const vox_forward *p) {
+    return vox_spread_pitch(p->geometry.kernels,
+                            p->geometry.size[VOX_CHANNEL] * direct_taps(p) * p->panel_width);
+}
+
+static void begin(vox_forward *p) {
+    const vox_geometry *g = &p->geometry;
+    p->shape = vox_choose_shape(g->kernels, VOX_PACKED_VECTORS, g->size[VOX_FILTER], 24);
+    p->panel_width = vox_panel_width(g->kernels, p->shape);
+    p->panel_elements = (transforms_depth(p) ? 4 * POINTS : POINTS) * filter_point_pitch(p);
+    /* The sizes settle the chunks of channels, and those of 1 which axes are the finest. */
+    p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
+    for (int axis = transforms_depth(p) ? DEPTH : ROWS; axis < VOX_AXES; axis++)
+        p->tiling.unit[axis] = 2;
+    p->tiling.unit[VOX_CHANNEL] = g->kernels->lanes;
+    p->tiling.most[VOX_GROUP] = 1;
+    p->tiling.most[VOX_CHANNEL] = MOST_STEPS / direct_taps(p);
+}
+
+/* A box in whole tiles, and its points in the method's scratch memory. */
+typedef struct tiles {
+    vox_box box;
+    int64_t in_plane, planes, data_planes; /* planes are counted for one index of axis 0 */
+    int64_t count, channel_pitch;
+    int64_t data_pitch, product_pitch; /* from point to point */
+} tiles;
+
+static tiles tiles_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    const vox_kernels *kernels = p->geometry.kernels;
+    tiles t = {0};
+    for (int dim = 0; dim < VOX_DIMS; dim++)
+        t.box.size[dim] = dim < VOX_AXES ? vox_round_up(size[dim], p->tiling.unit[dim]) : size[dim];
+    t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / 2);
+    t.planes = t.box.size[DEPTH] / p->tiling.unit[DEPTH];
+    t.data_planes = t.planes + direct_taps(p) - 1;
+    t.count = size[0] * t.planes * t.in_plane;
+    t.channel_pitch = vox_round_up(size[VOX_CHANNEL], kernels->lanes);
+    t.data_pitch =
+        vox_spread_pitch(kernels, size[0] * t.data_planes * t.in_plane * t.channel_pitch);
+    t.product_pitch =
+        vox_spread_pitch(kernels, vox_round_up(t.count, p->shape->items) * p->panel_width);
+    return t;
+}
+
+static double lay_out(vox_forward *p) {
+    const vox_kernels *kernels = p->geometry.kernels;
+    const int64_t *size = p->tiling.size, steps = size[VOX_CHANNEL] * direct_taps(p);
+    const tiles t = tiles_of(p, size);
+    p->window = vox_window_of(&p->geometry, t.box.size, VOX_CHANNEL_VECTORS);
+    p->spare_bytes = POINTS * (t.data_pitch + t.product_pitch) * kernels->real_size +
+                     (t.count + steps + 2LL * VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
+    const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 62 : 48);
+    const double outputs = (double)(t.count * p->shape->width) * (transforms_depth(p) ? 42 : 34);
+    const double panels = (double)vox_ceil_div(size[VOX_FILTER], p->panel_width);
+    return (transforms_depth(p) ? 4 : 1) *
+           (inputs + panels * (POINTS * vox_product_cycles(p->shape, t.count, steps) + outputs));
+}
+
+static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    return vox_interleaved_sums(p, tiles_of(p, size).box.size, 0);
+}
+
+/* Transforms 16 channels of one vector of filters at one direct tap. */
+static void pack_vector(const vox_forward *p, const vox_operands *operands, const vox_box *box,
+                        void *points) {
+    const vox_kernels *kernels = p->geometry.kernels;
+    _Alignas(VOX_VECTOR_BYTES) char taps[16 * 27 * VOX_VECTOR_BYTES];
+    vox_tile tile = {taps, .pitch[VOX_FILTER] = 1};
+    tile.pitch[VOX_CHANNEL] = vox_lay_out_axes(&tile, box->size, kernels->lanes);
+    if (box->size[VOX_FILTER] < kernels->lanes) memset(taps, 0, sizeof taps);
+    if (box->size[VOX_FILTER] > 0) vox_load_box(operands, VOX_W, box, &tile);
+    kernels->transform_filter(&(vox_filter_transform){
+        .taps = taps,
+        .channels = box->size[VOX_CHANNEL],
+        .depth = (int)box->size[DEPTH],
+        .points = points,
+        .point_pitch = filter_point_pitch(p),
+        .channel_pitch = direct_taps(p) * p->panel_width,
+    });
+}
+
+static void pack(const vox_forward *p, const vox_operands *operands, const vox_box *box,
+                 void *panel) {
+    const int64_t lanes = p->geometry.kernels->lanes, taps = direct_taps(p);
+    vox_box part = *box;
+    part.size[DEPTH] = transforms_depth(p) ? 3 : 1;
+    for (int64_t channel = 0; channel < box->size[VOX_CHANNEL]; channel += 16)
+        for (int64_t filter = 0; filter < p->panel_width; filter += lanes)
+            for (int64_t tap = 0; tap < taps; tap++) {
+                part.first[DEPTH] = tap;
+                part.first[VOX_FILTER] = box->first[VOX_FILTER] + filter;
+                part.size[VOX_FILTER] = vox_min(lanes, box->size[VOX_FILTER] - filter);
+                part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + channel;
+                part.size[VOX_CHANNEL] = vox_min(16, box->size[VOX_CHANNEL] - channel);
+                const int64_t at = (part.first[VOX_CHANNEL] * taps + tap) * p->panel_width + filter;
+                pack_vector(p, operands, &part, vox_real_at(&p->geometry, panel, at));
+            }
+}
+
+/* How each depth point is made of the four planes of data, and enters the two of outputs. */
+static const struct depth_point {
+    int plane[2], sign, output_sign[2];
+} depth_points[] = {
+    {{0, 2}, -1, {1, 0}}, {{1, 2}, 1, {1, 1}}, {{2, 1}, -1, {1, -1}}, {{1, 3}, -1, {0, -1}}};
+
+static void transform_window(const vox_task *task, const tiles *t, int point) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    const int64_t *pitch = p->window.output_pitch;
+    const struct depth_point *d = &depth_points[point];
+    vox_transform job = {.sign = {1, d->sign},
+                         .pitch = {pitch[ROWS], pitch[COLUMNS]},
+                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / 2},
+                         .channels = t->channel_pitch,
+                         .point_pitch = t->data_pitch,
+                         .tile_pitch = t->channel_pitch};
+    for (int64_t plane = 0; plane < t->box.size[0] * t->data_planes; plane++) {
+        const int64_t depth = plane % t->data_planes * p->tiling.unit[DEPTH];
+        for (int i = 0; i < (transforms_depth(p) ? 2 : 1); i++)
+            job.plane[i] = vox_real_at(g, task->window,
+                                       plane / t->data_planes * pitch[0] +
+                                           (depth + d->plane[i]) * pitch[DEPTH]);
+        job.points = vox_real_at(g, task->spare, plane * t->in_plane * t->channel_pitch);
+        g->kernels->transform_input(&job);
+    }
+}
+
+/* Adds one panel's products to the sums. Returns true if those are all finite. */
+static bool transform_products(const vox_task *task, const tiles *t, int point, int64_t filter,
+                               void *products) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    const int64_t *pitch = task->sums.tile.pitch;
+    const int *sign = depth_points[point].output_sign;
+    const bool later_chunk = task->box.first[VOX_CHANNEL] > 0;
+    vox_transform job = {.sign = {sign[0], sign[1]},
+                         .add = {later_chunk || point > 0, later_chunk || point > 1},
+                         .pitch = {pitch[ROWS], pitch[COLUMNS]},
+                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / 2},
+                         .channels = p->panel_width,
+                         .point_pitch = t->product_pitch,
+                         .tile_pitch = p->panel_width};
+    bool finite = true;
+    for (int64_t plane = 0; plane < t->box.size[0] * t->planes; plane++) {
+        const int64_t at = plane * p->tiling.unit[DEPTH] * pitch[DEPTH] + filter;
+        for (int i = 0; i < 2; i++)
+            job.plane[i] =
+                sign[i] ? vox_real_at(g, task->sums.tile.data, at + i * pitch[DEPTH]) : NULL;
+        job.points = vox_real_at(g, products, plane * t->in_plane * p->panel_width);
+        finite &= g->kernels->transform_output(&job);
+    }
+    return finite;
+}
+
+static void multiply_points(const vox_task *task, const tiles *t, vox_product job, int depth_point,
+                            int64_t filter) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    const int64_t *first = task->box.first, pitch = filter_point_pitch(p);
+    const void *panel = vox_panel_at(task, first[VOX_GROUP], first[VOX_FILTER] + filter);
+    const int64_t start = first[VOX_CHANNEL] * direct_taps(p) * p->panel_width;
+    for (int64_t point = 0; point < POINTS; point++) {
+        job.packed = vox_real_at(g, panel, start + (point + (int64_t)depth_point * POINTS) * pitch);
+        p->shape->run(&job);
+        job.scattered = vox_real_at(g, job.scattered, t->data_pitch);
+        job.sums = vox_real_at(g, job.sums, t->product_pitch);
+    }
+}
+
+/* Stops at the first NaN, so that data full of them costs little. */
+static double direct_sum(const vox_operands *operands, const vox_box *output) {
+    const vox_geometry *g = operands->geometry;
+    vox_box tap = *output;
+    double sum = 0;
+    for (int64_t number = 0; number < g->taps && !isnan(sum); number++) {
+        vox_tap_indices(g, number, tap.first);
+        const vox_region x = vox_input_under(operands, output, tap.first);
+        const vox_region w = vox_region_of(operands, VOX_W, &tap, &x.tile);
+        for (int64_t channel = 0; channel < g->size[VOX_CHANNEL] && !isnan(sum); channel++)
+            sum += vox_load(x.memory, (int)x.dtype, channel * x.stride[VOX_CHANNEL]) *
+                   vox_load(w.memory, (int)w.dtype, channel * w.stride[VOX_CHANNEL]);
+    }
+    return sum;
+}
+
+static void recompute_non_finite(const vox_task *task) {
+    const vox_box *box = &task->box;
+    const int real = (int)vox_real_dtype(&task->plan->geometry);
+    for (int64_t number = 0; number < vox_volume(box->size) * box->size[VOX_FILTER]; number++) {
+        vox_box output = {0};
+        int64_t at = 0, rest = number;
+        for (int dim = VOX_FILTER; dim >= 0; rest /= box->size[dim--]) {
+            output.first[dim] = box->first[dim] + rest % box->size[dim];
+            at += rest % box->size[dim] * task->sums.tile.pitch[dim];
+        }
+        if (!isfinite(vox_load(task->sums.tile.data, real, at)))
+            vox_store(task->sums.tile.data, real, at, direct_sum(task->operands, &output));
+    }
+}
+
+/* The product at the first point. The scratch memory holds the data's points, the products' and
+ * the lists of offsets, in that order. */
+static vox_product first_product(const vox_task *task, const tiles *t) {
+    const vox_forward *p = task->plan;
+    const int64_t *size = task->box.size, plane = t->in_plane * t->channel_pitch;
+    const vox_walk items = {
+        3, {size[0], t->planes, t->in_plane}, {t->data_planes * plane, plane, t->channel_pitch}};
+    const vox_walk steps = {2, {size[VOX_CHANNEL], direct_taps(p)}, {1, plane}};
+    void *products = vox_real_at(&p->geometry, task->spare, POINTS * t->data_pitch);
+    int64_t *item_list = vox_real_at(&p->geometry, products, POINTS * t->product_pitch);
+    int64_t *step_list = item_list + t->count + VOX_MAX_ITEMS;
+    return (vox_product){.scattered = task->spare,
+                         .items = item_list,
+                         .steps = step_list,
+                         .item_count = vox_list_offsets(&items, item_list),
+                         .step_count = vox_list_offsets(&steps, step_list),
+                         .packed_pitch = p->panel_width,
+                         .sums = products,
+                         .item_pitch = p->panel_width,
+                         .sum_pitch = p->geometry.kernels->lanes};
+}
+
+static void compute(vox_task *task) {
+    const vox_forward *p = task->plan;
+    const vox_box *box = &task->box;
+    tiles t = tiles_of(p, box->size);
+    memcpy(t.box.first, box->first, sizeof t.box.first);
+    vox_load_window(task->operands, &p->window, &t.box, task->window);
+    const vox_product product = first_product(task, &t);
+    bool finite = true;
+    for (int point = 0; point < (transforms_depth(p) ? 4 : 1); point++) {
+        transform_window(task, &t, point);
+        for (int64_t filter = 0; filter < box->size[VOX_FILTER]; filter += p->panel_width) {
+            multiply_points(task, &t, product, point, filter);
+            finite &= transform_products(task, &t, point, filter, product.sums);
+        }
+    }
+    if (!finite &&
+        box->first[VOX_CHANNEL] + box->size[VOX_CHANNEL] == p->geometry.size[VOX_CHANNEL])
+        recompute_non_finite(task);
+}
+
+static const vox_method method = {begin, lay_out, sums_of, NULL, compute, pack};
+static const vox_candidate candidates[] = {{"2d", &method, false}, {"3d", &method, true}};
+
+static bool is_plain(const vox_axis *a) { return a->stride == 1 && a->dilation == 1; }
+static bool suits(const vox_axis *a) { return a->taps == 3 && is_plain(a); }
+
+static void offer(vox_query *query, const vox_problem *problem) {
+    const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
+    const vox_axis *depth = &g.axis[DEPTH];
+    if (!suits(&g.axis[ROWS]) || !suits(&g.axis[COLUMNS]) || g.axis[0].taps > 1)
+        vox_refuse(query, "needs 3 taps, stride 1 and dilation 1 on the two finest axes of x");
+    else if (depth->taps > 1 && (!is_plain(depth) || depth->taps > MOST_DEPTH_TAPS))
+        vox_refuse(query, "needs stride 1, dilation 1 and at most %d taps on the third axis",
+                   MOST_DEPTH_TAPS);
+    else
+        vox_offer_forward(query, &g, candidates, suits(depth) ? 3 : 1);
+}
+
+static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
+    return vox_prepare_forward(plan, variant, state, candidates);
+}
+
+const vox_algorithm vox_cpu_winograd = {
+    VOX_FORWARD_FRAME, .name = "winograd", .features = VOX_EXACT_FEATURES,
+    .offer = offer,    .prepare = prepare,
+};
