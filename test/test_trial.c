@@ -68,6 +68,7 @@ static const char *const problems[] = {
     "n=3,c=2,k=2,in=7x3x4,filter=3x1x2,stride=2,pad=2:0x0x0,frames=1,pass=bwd_filter,bias=yes",
     "n=0,c=2,k=2,in=4,filter=3,pass=bwd_filter,dtype=bf16",
     "n=0,c=2,k=2,in=4,filter=3",
+    "c=3,k=2,in=9,filter=3,multiplier=mbm_7",
 };
 
 START_TEST(the_reference_passes_on_the_cpu) {

@@ -7,10 +7,12 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/multiplier.h"
 #include "voxdnn/measure.h"
 
 enum {
     GUARD_BYTES = 1024,
+    TABLE_BYTES = sizeof(((vox_multiplier *)0)->table),
     FEWEST_SAMPLES = 96,
     MOST_SAMPLES = 4096,
     FEWEST_RUNS = 3,
@@ -78,7 +80,7 @@ static vox_status lay_out(vox_trial *trial) {
     vox_sampling *sampling = &trial->sampling;
     const size_t shares = (size_t)sampling->samples * sampling->slices[0] * sampling->slices[1];
     const size_t results = sizeof trial->comparisons + guarded(shares * sizeof(vox_share));
-    size_t origin[VOX_ROLES] = {0}, bytes = results;
+    size_t origin[VOX_ROLES] = {0}, bytes = results + TABLE_BYTES;
     for (int role = 0; role < VOX_ROLES; role++) {
         trial->span[role].bytes = vox_operand_span(&trial->problem, role, &origin[role]);
         bytes += guarded(trial->span[role].bytes);
@@ -127,11 +129,22 @@ static vox_status fill_operand(vox_trial *trial, vox_role role) {
     return status;
 }
 
+/* The reference reads a multiplier's table from the end of the trial's memory. */
+static vox_status upload_table(vox_trial *trial) {
+    vox_conv *conv = &trial->sampling.conv;
+    const unsigned char *table = conv->table;
+    if (!table) return VOX_OK;
+    unsigned char *copy = (unsigned char *)trial->memory.data + trial->memory.bytes - TABLE_BYTES;
+    conv->table = copy;
+    return trial->device->backend->copy(trial->device, copy, table, TABLE_BYTES);
+}
+
 static vox_status set_up(vox_trial *trial, uint64_t seed) {
     trial->sampling = sampling_for(trial, seed);
     vox_status status =
         trial->backend->open ? trial->backend->open(trial->device, &trial->tools) : VOX_OK;
     if (status == VOX_OK) status = lay_out(trial);
+    if (status == VOX_OK) status = upload_table(trial);
     for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++)
         if (trial->span[role].bytes && !vox_is_written(&trial->problem, role))
             status = fill_operand(trial, role);

@@ -2,6 +2,7 @@
  * gradient's long sums. */
 #include <math.h>
 
+#include "common/multiplier.h"
 #include "cuda/reference/arguments.cuh"
 #include "cuda/runtime/kernel.h"
 
@@ -14,6 +15,8 @@ typedef struct naive_state {
     const vox_kernel *kernel;
     vox_naive_arguments arguments;
     vox_launch launch;
+    vox_device *device;
+    void *table; /* the multiplier's, on the device */
 } naive_state;
 
 static int lanes_for(const vox_problem *problem) {
@@ -34,6 +37,21 @@ static void offer(vox_query *query, const vox_problem *problem) {
                      });
 }
 
+static vox_status upload_table(naive_state *naive, const vox_multiplier *multiplier) {
+    vox_device *device = naive->device;
+    if (!multiplier || device->info.described) return VOX_OK;
+    const vox_status status =
+        device->backend->allocate(device, sizeof multiplier->table, &naive->table);
+    if (status != VOX_OK) return status;
+    naive->arguments.conv.table = naive->table;
+    return device->backend->copy(device, naive->table, multiplier->table, sizeof multiplier->table);
+}
+
+static void release(void *state) {
+    const naive_state *naive = state;
+    if (naive->table) naive->device->backend->free(naive->device, naive->table);
+}
+
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
     (void)variant;
     naive_state *naive = state;
@@ -43,6 +61,9 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *stat
         vox_ceil_div(vox_reference_count(&naive->arguments.conv), THREADS / lanes_for(problem));
     naive->launch =
         (vox_launch){.grid = {(unsigned)vox_min(blocks, MOST_BLOCKS)}, .threads = THREADS};
+    naive->device = vox_plan_device(plan);
+    const vox_status status = upload_table(naive, problem->multiplier);
+    if (status != VOX_OK) return status;
     return vox_cuda_kernel(plan, "cuda/reference/naive.cu", "vox_naive", NULL, &naive->kernel);
 }
 
@@ -58,9 +79,10 @@ const vox_algorithm vox_cuda_naive = {
     .struct_size = sizeof(vox_algorithm),
     .name = "naive",
     .passes = VOX_ALL_PACKS,
-    .features = VOX_EXACT_FEATURES,
+    .features = VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER,
     .state_size = sizeof(naive_state),
     .offer = offer,
     .prepare = prepare,
     .run = run,
+    .release = release,
 };
