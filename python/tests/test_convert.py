@@ -113,3 +113,28 @@ def test_export():
     program = torch.export.export(model, (x,))
     assert "voxdnn.convolution" in str(program.graph)
     assert_near([program.module()(x)], [model(x)])
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [
+        (lambda: nn.Linear(3, 4), (2, 5, 3)),
+        (lambda: nn.Conv1d(2, 3, 3, stride=2, padding=1), (2, 9)),
+        (lambda: nn.Conv2d(2, 3, (2, 3), padding="same", padding_mode="reflect"), (2, 2, 5, 6)),
+        (lambda: nn.ConvTranspose3d(2, 3, 2), (1, 2, 3, 3, 3)),
+    ],
+)
+def test_a_multiplier_serves_all_three_passes(device, make, shape):
+    """Mitchell's multiplier is exact on powers of two, and makes 1.5 x 1.5 into 2."""
+    original = make().to(device)
+    original.bias = None
+    model = convert(copy.deepcopy(original), multiplier=voxdnn.Multiplier.mitchell(7))
+    for value, ratio in ((2.0, 1), (1.5, 2 / 2.25)):
+        passes = []
+        for module in (model, original):
+            x = torch.full(shape, value, device=device, requires_grad=True)
+            nn.init.constant_(module.weight, value)
+            y = module(x)
+            cotangent = torch.full_like(y, value)
+            passes.append([y, *torch.autograd.grad(y, (x, module.weight), cotangent)])
+        assert_near(passes[0], [ratio * tensor for tensor in passes[1]], 1e-6)

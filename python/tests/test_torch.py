@@ -59,7 +59,7 @@ def test_opcheck(device, output):
     a, b = [(y, w), (x, y), (x, w)][output]
     bias = None if output == 1 else leaves(shapes[output][1], device=device)[0]
     geometry = [2, 1, 1], [1] * 3, [1, 0, 0], [1, 0, 0], [0] * 3, 2
-    arguments = (a, b, bias, None, None, None, output, shapes[output], True, False, 0, 0.0)
+    arguments = (a, b, bias, None, None, None, output, shapes[output], True, False, 0, 0.0, None)
     results = torch.library.opcheck(torch.ops.voxdnn.convolution.default, (*arguments, *geometry))
     assert set(results.values()) == {"SUCCESS"}
 

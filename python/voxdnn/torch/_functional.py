@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from .. import _geometry
 from .._geometry import Padding, PerAxis, Shape, is_channels_last
+from .._multiplier import Multiplier
 from .._planning import Task, X, Y
 from ._launch import Call
 from ._operator import convolve, is_transformed, needs_gradient
@@ -23,7 +24,7 @@ def _output_is_channels_last(x: Shape, x_strides: Shape, w: Shape, w_strides: Sh
 
 
 def _new_call(x: Shape, x_strides: Shape, w: Shape, w_strides: Shape, *settings: Any) -> Call:
-    *arguments, output_padding, activation, slope, strict_f32 = settings
+    *arguments, output_padding, activation, slope, strict_f32, multiplier = settings
     if len(x) != 5:
         raise ValueError(f"input: needs 4 or 5 axes, not {len(x)}")
     geometry = _geometry.geometry_of(x, w, *arguments)
@@ -31,7 +32,7 @@ def _new_call(x: Shape, x_strides: Shape, w: Shape, w_strides: Shape, *settings:
         output, shape = Y, _geometry.forward_shape(x, w, geometry)
     else:
         output, (geometry, shape) = X, _geometry.transposed(x, w, geometry, output_padding)
-    task = Task(output, geometry, _geometry.activation_code(activation), float(slope))
+    task = Task(output, geometry, _geometry.activation_code(activation), float(slope), multiplier)
     return Call(task, shape, _output_is_channels_last(x, x_strides, w, w_strides), strict_f32)
 
 
@@ -45,6 +46,10 @@ def _call_for(x: Tensor, w: Tensor, settings: tuple[Any, ...]) -> Call:
         except TypeError:  # Lists and symbolic sizes have no hash.
             pass
     return _new_call(x.shape, x.stride(), w.shape, w.stride(), *settings)
+
+
+def _name_of(multiplier: Multiplier | None) -> str | None:
+    return None if multiplier is None else multiplier.name
 
 
 def _cast(tensor: Any, dtype: torch.dtype) -> Any:
@@ -85,7 +90,7 @@ def _in_steps(
             raise ValueError("frames: must be no more than the padding before the depth axis")
         geometry = geometry._replace(pad_before=(depth - frames.shape[2], *others))
         x = torch.cat((frames, x), 2)
-    linear = Call(Task(call.task.output, geometry), call.shape, call.channels_last, call.strict_f32)
+    linear = call._replace(task=call.task._replace(geometry=geometry, activation=0))
     if scale is None:
         result = convolve(linear, None, x, w, bias, residual)
     else:
@@ -108,7 +113,8 @@ def _apply(
         residual, frames = (t if t is None else t[None] for t in (residual, frames))
         return _apply(settings, x[None], w, bias, residual, scale, frames)[0]
     device_type = "cuda" if x.is_cuda else "cpu"
-    if torch.is_autocast_enabled(device_type):
+    has_multiplier = settings[-1] is not None
+    if torch.is_autocast_enabled(device_type) and not has_multiplier:
         dtype = torch.get_autocast_dtype(device_type)
         x, w, residual, frames = (_cast(t, dtype) for t in (x, w, residual, frames))
         bias, scale = _cast_vector(bias, dtype), _cast_vector(scale, dtype)
@@ -136,6 +142,7 @@ def conv3d(
     slope: float = 0.01,
     frames: Tensor | None = None,
     strict_f32: bool = False,
+    multiplier: Multiplier | None = None,
 ) -> Tensor:
     """torch.nn.functional.conv3d, reproducible and in the input's memory format.
 
@@ -144,9 +151,11 @@ def conv3d(
 
     Args:
         strict_f32: Never use TF32, whatever PyTorch's switch for convolutions says.
+        multiplier: Take every product, the gradients' too, from its table. f32 only, and autocast
+            leaves the call alone.
     """
     geometry = (stride, padding, dilation, groups, padding_mode, None)
-    settings = (*geometry, activation, slope, strict_f32)
+    settings = (*geometry, activation, slope, strict_f32, _name_of(multiplier))
     return _apply(settings, input, weight, bias, residual, scale, frames)
 
 
@@ -165,8 +174,9 @@ def conv_transpose3d(
     activation: str | None = None,
     slope: float = 0.01,
     strict_f32: bool = False,
+    multiplier: Multiplier | None = None,
 ) -> Tensor:
     """torch.nn.functional.conv_transpose3d, with the further arguments of `conv3d`."""
     geometry = (stride, padding, dilation, groups, "zeros", output_padding)
-    settings = (*geometry, activation, slope, strict_f32)
+    settings = (*geometry, activation, slope, strict_f32, _name_of(multiplier))
     return _apply(settings, input, weight, bias, residual, scale, None)

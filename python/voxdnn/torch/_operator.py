@@ -5,7 +5,7 @@ Eager calls on plain tensors go straight to the library; everything else goes th
 dispatcher, as `torch.ops.voxdnn.convolution`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,10 +23,10 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 def _call_of(*arguments: Any) -> Call:
     """From the operator's arguments that follow its tensors."""
-    output, shape, channels_last, strict_f32, activation, slope, *axes, groups = arguments
+    output, shape, channels_last, strict_f32, activation, slope, multiplier, *axes, groups = arguments
     stride, dilation, before, after, padding = map(tuple, axes)
     geometry = Geometry(stride, dilation, before, after, padding, groups)
-    return Call(Task(output, geometry, activation, slope), shape, channels_last, strict_f32)
+    return Call(Task(output, geometry, activation, slope, multiplier), shape, channels_last, strict_f32)
 
 
 @torch.library.custom_op(
@@ -34,8 +34,8 @@ def _call_of(*arguments: Any) -> Call:
     mutates_args=(),
     schema="(Tensor a, Tensor b, Tensor? bias, Tensor? residual, Tensor? scale, Tensor? frames, "
     "int output, SymInt[] shape, bool channels_last, bool strict_f32, int activation, float slope, "
-    "int[] stride, int[] dilation, int[] pad_before, int[] pad_after, int[] padding, int groups) "
-    "-> Tensor",
+    "str? multiplier, int[] stride, int[] dilation, int[] pad_before, int[] pad_after, "
+    "int[] padding, int groups) -> Tensor",
 )
 def _convolution(*arguments: Any) -> Tensor:
     return compute(_call_of(*arguments[6:]), _options.current(), *arguments[:6])
@@ -56,6 +56,7 @@ def _dispatch(call: Call, *tensors: Tensor | None) -> Tensor:
         call.strict_f32,
         task.activation,
         task.slope,
+        task.multiplier,
         *task.geometry,
     )
     return result
@@ -100,12 +101,12 @@ def convolve(
 ) -> Tensor:
     """One pass. `scale`, `frames` and an activation are for calls that need no derivative."""
     if is_transformed():
-        return _Transformable.apply(a, b, bias, residual, _Opaque(call))  # type: ignore[no-any-return]
+        return _apply_transformably(a, b, bias, residual, _Opaque(call))
     if not _is_plain((a, b, bias, residual, scale, frames)):
         return _dispatch(call, a, b, bias, residual, scale, frames)
     options = options or _options.current()
     if needs_gradient(a, b, bias, residual):
-        return _apply_eagerly(a, b, bias, residual, call, options)  # type: ignore[no-any-return]
+        return _apply_eagerly(a, b, bias, residual, call, options)
     return compute(call, options, a, b, bias, residual, scale, frames)
 
 
@@ -140,7 +141,7 @@ def _gradients(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
         if not needed[index]:
             continue
         shape, strides = ctx.forms[index]
-        task = Task(role, call.task.geometry)
+        task = Task(role, call.task.geometry, multiplier=call.task.multiplier)
         own = Call(task, shape, is_channels_last(shape, strides), call.strict_f32)
         a, b = (known[source] for source in INPUT_ROLES[role])
         if role == W and needed[2] and call.task.output == Y and _can_fuse(ctx, a, b):
@@ -157,6 +158,7 @@ def _can_fuse(ctx: Any, x: Tensor, y: Tensor) -> bool:
     """Whether the filter gradient can write the bias gradient too, outside autograd's sight."""
     return (
         ctx.options is not None
+        and ctx.call.task.multiplier is None
         and not needs_gradient(x, y)
         and not is_transformed()
         and _is_plain((x, y))
@@ -189,9 +191,6 @@ class VoxdnnConvolution(torch.autograd.Function):
         return compute(call, options, a, b, bias, residual)
 
     backward = staticmethod(_backward)
-
-
-_apply_eagerly = VoxdnnConvolution.apply
 
 
 class _Opaque:
@@ -230,3 +229,7 @@ class _Transformable(torch.autograd.Function):
             for i in range(info.batch_size)
         ]
         return torch.stack(results), 0
+
+
+_apply_eagerly: Callable[..., Tensor] = VoxdnnConvolution.apply
+_apply_transformably: Callable[..., Tensor] = _Transformable.apply

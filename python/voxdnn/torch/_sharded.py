@@ -105,7 +105,8 @@ class _Exchange(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, dx: Tensor, *gradients: Tensor) -> Any:
-        partition, results = ctx.partition, [None] * len(ctx.needs_input_grad)
+        partition = ctx.partition
+        results: list[Any] = [None] * len(ctx.needs_input_grad)
         if ctx.needs_input_grad[1]:
             results[1] = _gather(partition, dx, ctx.needed, partition.held)
         for index, gradient in enumerate(gradients, 2):
@@ -138,7 +139,7 @@ def sharded_conv3d(
     geometry = geometry_of(input.shape, weight.shape, stride, padding, dilation, groups)
     partition = _partition(input, weight, geometry, group)
     parameters = (weight,) if bias is None else (weight, bias)
-    x, weight, *biases = _Exchange.apply(partition, input, *parameters)
+    x, weight, *biases = _Exchange.apply(partition, input, *parameters)  # type: ignore[no-untyped-call]
     read, depth = partition.read[partition.rank], partition.held[-1].stop
     pairs = list(zip(geometry.pad_before, geometry.pad_after, strict=True))
     pairs[0] = max(-read.start, 0), max(read.stop - depth, 0)
