@@ -220,7 +220,7 @@ static void map_filter(vox_tensor_map_shape *map, const tiled_product *product,
     add_axis(map, filter->channels, 1, turned ? shape->b.width : shape->depth);
     add_axis(map, plane_of(filter), llabs(tiled_tap_stride(filter)), 1);
     add_axis(map, filter->pixels[0], filter->matrix.pixel_stride[0],
-             turned ? shape->depth : shape->tile_columns);
+             (turned ? shape->depth : shape->tile_columns) / shape->cluster);
     add_axis(map, filter->groups, filter->matrix.group_stride, 1);
     add_axis(map, shape->pieces, filter->groups * filter->matrix.group_stride, 1);
 }
@@ -230,20 +230,20 @@ vox_tensor_map_shape tiled_map_of(const tiled_product *product, const tiled_shap
     const tiled_access *access = b ? &shape->b : &shape->a;
     const tiled_matrix *matrix = &tensor->matrix;
     const int pixels = product->gradient ? shape->depth : TILED_ROWS(*shape);
-    const int box_pixels = TILED_BOX_PIXELS(access->mode, pixels);
+    const int box_pixels = TILED_BOX_PIXELS(access->mode, pixels), sharers = b ? shape->cluster : 1;
     vox_tensor_map_shape map = {.element_bytes = 2};
     switch (access->mode) {
     case TILED_FILTER: map_filter(&map, product, shape, tensor); break;
     case TILED_FLAT:
         add_axis(&map, tensor->channels, 1, access->width);
         add_axis(&map, tensor->pixels[0] * plane_of(tensor), finest_pixel_stride(tensor),
-                 box_pixels);
+                 box_pixels / sharers);
         add_axis(&map, tensor->groups, matrix->group_stride, 1);
         while (map.rank < 5) add_axis(&map, 1, 0, 1);
         break;
     case TILED_PLANAR:
         add_axis(&map, plane_of(tensor), 1, box_pixels);
-        add_axis(&map, tensor->channels, matrix->digit_stride[0], access->width);
+        add_axis(&map, tensor->channels, matrix->digit_stride[0], access->width / sharers);
         add_axis(&map, tensor->groups, matrix->group_stride, 1);
         add_axis(&map, tensor->pixels[0], matrix->pixel_stride[0], 1);
         add_axis(&map, 1, 0, 1);

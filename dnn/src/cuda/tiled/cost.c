@@ -8,7 +8,7 @@ static const double FLOPS_PER_CYCLE = 4096;
 static const double L2_BYTES_PER_CYCLE = 48;
 static const double LOAD_LATENCY = 1400;
 static const double STAGE_CYCLES = 40, TILE_CYCLES = 500;
-static const double START_SECONDS = 4.5e-6;
+static const double START_SECONDS = 4.5e-6, CLUSTER_SECONDS = 1e-6;
 static const double BANDWIDTH_SHARE = 0.95;
 
 static double tensor_cycles(const tiled_shape *shape) {
@@ -30,8 +30,9 @@ static double loading_cycles(const tiled_access *access, double elements) {
 static double stage_cycles(const tiled_product *product, const tiled_shape *shape) {
     const double a = TILED_A_BYTES(*shape) / 2.0, b = TILED_B_BYTES(*shape) / 2.0;
     const double element_bytes = shape->pieces > 1 ? 4 : 2;
-    const double bytes = a * element_bytes +
-                         b * (product->gradient ? element_bytes : 2 * shape->pieces * shape->fold);
+    const double bytes =
+        a * element_bytes +
+        b * (product->gradient ? element_bytes : 2 * shape->pieces * shape->fold) / shape->cluster;
     const double loading =
         loading_cycles(&shape->a, a) + loading_cycles(&shape->b, b * shape->fold);
     const double latency = LOAD_LATENCY / (shape->producers > 1 ? shape->teams : shape->stages - 1);
@@ -68,7 +69,8 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     const tiled_shape *shape = &tiling->shape;
     const vox_device_info *info = &device->info;
     const double cycle = FLOPS_PER_CYCLE * info->processors / info->flops_per_s[0];
-    const double waves = ceil((double)tiling->schedule.items / tiling->launch.grid[0]);
+    const double waves =
+        ceil((double)tiling->schedule.items * shape->cluster / tiling->launch.grid[0]);
     const double longest = ceil((double)tiling->stages / tiling->schedule.splits.value);
     const double mean = longest * depth_share(product, shape) / (double)product->phases;
     const double stages = mean * waves + (product->phases > 1 ? mean : longest - mean);
@@ -77,6 +79,7 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     const double memory =
         vox_problem_bytes(product->problem) / (BANDWIDTH_SHARE * info->bytes_per_s);
     double seconds = START_SECONDS + fmax(busy, memory) + 0.1 * fmin(busy, memory);
+    if (shape->cluster > 1) seconds += CLUSTER_SECONDS;
     if (shape->partial) seconds += vox_reduce_seconds(device, product->problem, &tiling->partials);
     if (tiling->packs) {
         const vox_rearrangement packing = tiled_packing(product, shape->pieces);

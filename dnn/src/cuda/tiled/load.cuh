@@ -102,7 +102,16 @@ template <typename Side> VOX_INLINE u32 bytes_by_tma(const tile &t) {
     if (!GRADIENT) return Side::WINDOWED ? A_BYTES : S.pieces * S.fold * B_BYTES;
     const int left = Side::WINDOWED ? TAPS * CHUNKS - t.row_tile * Side::BOXES
                                     : (S.columns - t.column + Side::WIDTH - 1) / Side::WIDTH;
-    return min(left, (int)Side::BOXES) * Side::BOX_BYTES;
+    return min(max(left, 0), (int)Side::BOXES) * Side::BOX_BYTES;
+}
+
+/* Loads a box of B, whose lines count along the map's axis `axis`. */
+VOX_INLINE void load_shared_box(u32 to, u32 bytes, const tensor_map *map, int *at, int axis,
+                                u32 stage) {
+    if (S.cluster == 1) return tensor_load(to, map, at, full_barrier(stage));
+    const u32 rank = blockIdx.x % S.cluster, share = bytes / S.cluster;
+    at[axis] += (int)(rank * share / (2 * B::LINE));
+    tensor_load_multicast(to + rank * share, map, at, full_barrier(stage), (1 << S.cluster) - 1);
 }
 
 template <typename Side>
@@ -125,11 +134,13 @@ VOX_INLINE void load_boxes(const tiled_argument &args, const tile &t, const span
 #pragma unroll
         for (int first = 0; first < Side::PIXELS;
              first += TILED_BOX_PIXELS(Side::MODE, Side::PIXELS)) {
-            const int flat[5] = {b.channel, (int)pixels.first + first, t.group};
-            const int planar[5] = {(int)pixels.within + first, b.channel, t.group,
-                                   (int)pixels.segment};
-            tensor_load(to + 2 * first * Side::WIDTH, map, Side::MODE == TILED_FLAT ? flat : planar,
-                        full_barrier(stage));
+            int flat[5] = {b.channel, (int)pixels.first + first, t.group};
+            int planar[5] = {(int)pixels.within + first, b.channel, t.group, (int)pixels.segment};
+            int *at = Side::MODE == TILED_FLAT ? flat : planar;
+            if (Side::WINDOWED)
+                tensor_load(to + 2 * first * Side::WIDTH, map, at, full_barrier(stage));
+            else
+                load_shared_box(to, Side::BOX_BYTES, map, at, 1, stage);
         }
     }
 }
@@ -141,10 +152,10 @@ VOX_INLINE void load_filter(const tiled_argument &args, const tile &t, int step,
     for (int i = 0; i < S.fold * S.pieces * BOXES; i++) {
         const int tap = b.tap + i / (S.pieces * BOXES) * axis<2>::TAP_STEP;
         const int column = t.column + i % BOXES * B::WIDTH;
-        const int at[5] = {TURNED ? column : b.channel, args.first_tap + tap * args.tap_step,
-                           TURNED ? b.channel : column, t.group, i / BOXES % S.pieces};
-        tensor_load(stage_address(stage) + B::START + i * (B_BYTES / BOXES), &args.b_map, at,
-                    full_barrier(stage));
+        int at[5] = {TURNED ? column : b.channel, args.first_tap + tap * args.tap_step,
+                     TURNED ? b.channel : column, t.group, i / BOXES % S.pieces};
+        load_shared_box(stage_address(stage) + B::START + i * (B_BYTES / BOXES), B_BYTES / BOXES,
+                        &args.b_map, at, 2, stage);
     }
 }
 
@@ -302,7 +313,8 @@ VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, 
 VOX_INLINE void produce(const tiled_argument &args, int team, int warp) {
     if (!COPIES && !GATHERS && warp > 0) return;
     ring r;
-    for (u32 item = blockIdx.x; item < args.schedule.items; item += gridDim.x) {
+    for (u32 item = blockIdx.x / S.cluster; item < args.schedule.items;
+         item += gridDim.x / S.cluster) {
         const tile t = tile_of(args, item);
         if (!t.exists) continue;
 #pragma unroll 1

@@ -59,6 +59,7 @@ typedef struct tiled_shape {
     int stages;
     int producers, teams; /* warpgroups that load, and the teams in which they take turns */
     int consumer_registers, producer_registers; /* 0: all threads have the same number */
+    int cluster; /* 2: blocks pair up on adjacent row tiles, and each loads half of B for both */
     int partial; /* the output is f32 partial sums, with no epilogue */
     tiled_access a, b, out, residual;
 } tiled_shape;
@@ -71,7 +72,8 @@ typedef struct tiled_matrix {
     long long group_stride;
 } tiled_matrix;
 
-/* Work items count, from the fastest: column tile, phase, plane, row tile, group, split. */
+/* Work items count, from the fastest: column tile, phase, plane, row tile, group, split. The blocks
+ * of a cluster share one. */
 typedef struct tiled_schedule {
     unsigned items;
     vox_divisor column_tiles, planes, plane_tiles, groups, splits;

@@ -88,12 +88,14 @@ struct tile {
     bool exists;
 };
 
-/* Drops the depth taps that meet only zero padding in all of the tile. */
+/* Drops the depth taps that meet only zero padding in all of the cluster's tiles. */
 VOX_INLINE void skip_empty_planes(const tiled_argument &args, tile &t) {
     typedef axis<0> A;
     if (A::TAPS == 1 || PADDING_D != VOX_PAD_ZEROS) return;
-    const pixel first = pixel_of(args.schedule, t.pixels.first);
-    const pixel last = pixel_of(args.schedule, min(t.pixels.first + USEFUL_ROWS, t.pixels.end) - 1);
+    const span all = span_of(args.schedule, t.row_tile / S.cluster * S.cluster);
+    const pixel first = pixel_of(args.schedule, all.first);
+    const pixel last =
+        pixel_of(args.schedule, min(all.first + S.cluster * USEFUL_ROWS, all.end) - 1);
     if (first.n != last.n) return;
     tap_range &taps = t.taps[0];
     const int lowest = first.at[0] * A::PIXEL_STEP + args.lower[0];
@@ -113,12 +115,14 @@ VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
     t.taps[1] = taps_of<1>(args, item);
     t.taps[0] = taps_of<0>(args, item);
     const u32 plane = vox_take_digit(item, schedule.planes);
-    t.row_tile =
-        (int)(plane * schedule.plane_tiles.value + vox_take_digit(item, schedule.plane_tiles));
+    const u32 first_tile = S.cluster * (plane * schedule.plane_tiles.value +
+                                        vox_take_digit(item, schedule.plane_tiles));
+    t.row_tile = (int)(first_tile + blockIdx.x % S.cluster);
     t.group = (int)vox_take_digit(item, schedule.groups);
     t.split = (int)item;
-    t.exists = GRADIENT || (u32)t.row_tile < schedule.spans;
+    t.exists = GRADIENT || first_tile < schedule.spans;
     t.pixels = span_of(schedule, t.row_tile);
+    if (S.cluster > 1 && (u32)t.row_tile >= schedule.spans) t.pixels.end = 0;
     if (!GRADIENT) skip_empty_planes(args, t);
     const u32 steps = GRADIENT
                           ? schedule.spans

@@ -28,9 +28,9 @@ static vox_variant variant_of(const shortlist *list, const tiled_choice *choice,
         variant.attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
     }
     if (choice->pieces == 2) variant.attributes |= VOX_REDUCED_PRECISION;
-    snprintf(variant.name, sizeof variant.name, "%hux%hux%hhu%s%s%.8s", (uint16_t)choice->rows,
+    snprintf(variant.name, sizeof variant.name, "%hux%hux%hhu%s%s%s%.8s", (uint16_t)choice->rows,
              (uint16_t)choice->columns, (uint8_t)choice->depth, choice->fold > 1 ? "f" : "",
-             choice->pieces == 2 ? "_fast" : "", split);
+             choice->cluster > 1 ? "c" : "", choice->pieces == 2 ? "_fast" : "", split);
     if (tiling->shape.partial)
         variant.workspace = vox_partials_bytes(product->problem, &tiling->partials);
     if (tiling->packs)
@@ -92,7 +92,9 @@ static bool offer_tilings(vox_query *query, const tiled_product *product, int pi
         const bool fits = tile > 32 && vox_round_up(all, tile) - all < 16;
         if (tile % 64 != 0 && tile < all && !fits) continue;
         for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
-            consider_depths(&list, (tiled_choice){product->unfolded, pieces, rows[i], tile});
+            for (int cluster = 1; cluster <= (rows[i] > 64 ? 2 : 1); cluster++)
+                consider_depths(&list, (tiled_choice){product->unfolded, pieces, rows[i], tile,
+                                                      .cluster = cluster});
         if (tile >= all) break;
     }
     bool has_whole = false;

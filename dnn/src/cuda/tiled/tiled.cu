@@ -40,7 +40,9 @@ VOX_INLINE void start_stage(float *sums, const ring &r, int consumer) {
 }
 
 VOX_INLINE void release_stage(u32 stage) {
-    if (threadIdx.x % 32 == 0) mbarrier_arrive(empty_barrier(stage));
+    const u32 lane = threadIdx.x % 32;
+    if (S.cluster == 1 && lane == 0) mbarrier_arrive(empty_barrier(stage));
+    if (S.cluster > 1 && lane < S.cluster) mbarrier_arrive_at(empty_barrier(stage), lane);
 }
 
 /* 16-bit data: one chain in the tensor core, with a stage always in flight. */
@@ -79,7 +81,8 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
 
 VOX_INLINE void consume(const tiled_argument &args, int consumer) {
     ring r;
-    for (u32 item = blockIdx.x; item < args.schedule.items; item += gridDim.x) {
+    for (u32 item = blockIdx.x / S.cluster; item < args.schedule.items;
+         item += gridDim.x / S.cluster) {
         const tile t = tile_of(args, item);
         if (!t.exists) continue;
         if (ADDS_RESIDUAL) prefetch_residual(args, t, 64 * S.blocks * consumer);
@@ -97,12 +100,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), warpgroup = warp / 4;
     if (threadIdx.x < S.stages) {
         mbarrier_init(full_barrier(threadIdx.x), FULL_ARRIVALS);
-        mbarrier_init(empty_barrier(threadIdx.x), 4 * S.consumers);
+        mbarrier_init(empty_barrier(threadIdx.x), 4 * S.consumers * S.cluster);
         fence_async_proxy();
     }
     if (threadIdx.x == 32 && !A::BY_THREADS) tensor_map_prefetch(&args.a_map);
     if (threadIdx.x == 32 && !B::BY_THREADS) tensor_map_prefetch(&args.b_map);
-    __syncthreads();
+    if (S.cluster > 1)
+        cluster_sync();
+    else
+        __syncthreads();
     wait_for_previous_kernel();
     let_next_kernel_start();
     if (warpgroup < S.consumers) {
@@ -113,4 +119,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         const int producing = warp - 4 * S.consumers;
         produce(args, producing / TEAM_WARPS, producing % TEAM_WARPS);
     }
+    /* A block stays until the other has made its last arrival here. */
+    if (S.cluster > 1) cluster_sync();
 }

@@ -14,7 +14,7 @@ enum {
 
 enum {
     LEAST_WIDTH = 16,
-MOST_HALO = 16,
+    MOST_HALO = 16,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES,
     MOST_COUNT = INT32_MAX - 4096,
 };
@@ -121,14 +121,14 @@ static bool settle_schedule(const vox_device *device, const tiled_product *produ
         segment_pixels, product->gradient ? shape->depth : TILED_ROWS(*shape) - TILED_HALO(*shape));
     const int64_t spans = segments * segment_spans, planes = planes_together(device, product);
     const int64_t boxes = product->taps * vox_ceil_div(shape->channels, shape->a.width);
-    const int64_t plane_tiles = product->gradient
-                                    ? vox_ceil_div(boxes * shape->a.width, TILED_ROWS(*shape))
-                                    : vox_ceil_div(spans, planes);
+    const int64_t row_tiles =
+        product->gradient ? vox_ceil_div(boxes * shape->a.width, TILED_ROWS(*shape)) : spans;
+    const int64_t plane_tiles = vox_ceil_div(row_tiles, planes * shape->cluster);
     const int64_t column_tiles = vox_ceil_div(shape->columns, shape->tile_columns);
     const double items = (double)(column_tiles * product->conv.groups) * (double)product->phases *
                          (double)(planes * plane_tiles) * splits;
     if (items > MOST_COUNT || boxes * shape->a.width > MOST_COUNT) return false;
-    tiling->tiles = (int64_t)items / splits;
+    tiling->tiles = (int64_t)items / splits * shape->cluster;
     tiling->stages = product->gradient ? spans : boxes / shape->fold;
     tiling->schedule = (tiled_schedule){
         .items = (unsigned)items,
@@ -153,9 +153,10 @@ static bool share_a_factor(int64_t a, int64_t b) {
 
 /* Phases, and planes beside padding, differ in length. Each block meets all of them in turn if
  * their number and that of the blocks have no factor in common. */
-static unsigned block_count(const vox_device *device, const tiled_product *product,
-                            const tiled_schedule *schedule) {
-    int64_t blocks = device->info.processors;
+static unsigned cluster_count(const vox_device *device, const tiled_product *product,
+                              const tiled_tiling *tiling) {
+    const tiled_schedule *schedule = &tiling->schedule;
+    int64_t blocks = device->info.processors / tiling->shape.cluster;
     if (schedule->items <= blocks) return schedule->items;
     const bool skips = product->lower[0] < 0 && schedule->planes.value > 1;
     const int64_t period = product->phases * (skips ? schedule->planes.value : 1);
@@ -173,6 +174,7 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
     shape->depth = choice->depth;
     shape->fold = choice->fold;
     shape->pieces = choice->pieces;
+    shape->cluster = choice->cluster;
     shape->partial = choice->splits > 1 ||
                      (vox_problem_features(product->problem) & VOX_FEATURE_BIAS_GRADIENT) != 0;
     if ((int64_t)(shape->fold - 1) * shape->dilation[2] > MOST_HALO) return false;
@@ -181,9 +183,14 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
         tiling->out = tiled_partial_tensor(product, &tiling->partials);
     }
     settle_accesses(product, tiling);
+    const int b = shape->b.mode;
+    const bool shares =
+        (b == TILED_FILTER || b == TILED_FLAT || b == TILED_PLANAR) && device->info.processors > 1;
+    if (shape->cluster > 1 && !shares) return false;
     if (!settle_registers(shape) || !settle_stages(device, tiling) ||
         !settle_schedule(device, product, choice->splits, tiling))
         return false;
-    tiling->launch.grid[0] = block_count(device, product, &tiling->schedule);
+    tiling->launch.cluster[0] = (unsigned)shape->cluster;
+    tiling->launch.grid[0] = cluster_count(device, product, tiling) * tiling->launch.cluster[0];
     return true;
 }

@@ -8,14 +8,14 @@
 typedef struct tiled_choice {
     int32_t unfolded, pieces;
     int32_t rows, columns, depth, fold;
-    int32_t splits;
+    int32_t cluster, splits;
 } tiled_choice;
 
 typedef struct tiled_tiling {
     tiled_shape shape;
     tiled_schedule schedule;
     vox_launch launch;
-    int64_t tiles;  /* work items of one split */
+    int64_t tiles;  /* of one split */
     int64_t stages; /* in the longest reduction */
     bool packs;     /* the filter */
     vox_partials partials;
