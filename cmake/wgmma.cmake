@@ -17,15 +17,15 @@ function(vox_write_wgmma output)
     list(JOIN slots "," d)
     list(JOIN sums "," outputs)
     set(head "asm volatile(\"{.reg .pred p; setp.ne.b32 p, %${p1}, 0; \
-wgmma.mma_async.sync.aligned.m64n${n}k16.f32.\" MMA_TYPES \" {${d}}")
+wgmma.mma_async.sync.aligned.m64n${n}\" WGMMA_DEPTH \".f32.\" MMA_TYPES \" {${d}}")
     string(APPEND text "template <> struct wgmma_of<${n}> {
 template <int TA, int TB> static __device__ __forceinline__
 void run(float *d, u64 a, u64 b, int add) {
-${head}, %${p2}, %${p3}, p, 1, 1, %${p4}, %${p5};}\"
+${head}, %${p2}, %${p3}, p, 1, 1\" WGMMA_TRANSPOSES(\", %${p4}, %${p5}\") \";}\"
 : ${outputs} : \"r\"(add), \"l\"(a), \"l\"(b), \"n\"(TA), \"n\"(TB)); }
 template <int TA, int TB> static __device__ __forceinline__
 void run(float *d, const u32 *a, u64 b, int add) {
-${head}, {%${p2},%${p3},%${p4},%${p5}}, %${p6}, p, 1, 1, %${p7};}\"
+${head}, {%${p2},%${p3},%${p4},%${p5}}, %${p6}, p, 1, 1\" WGMMA_TRANSPOSES(\", %${p7}\") \";}\"
 : ${outputs} : \"r\"(add), \"r\"(a[0]), \"r\"(a[1]), \"r\"(a[2]), \"r\"(a[3]), \"l\"(b), \"n\"(TB)); }
 };\n")
   endforeach()

@@ -4,13 +4,21 @@
 #include "common/conv.cuh"
 #include "cuda/kernel/tensor_map.cuh"
 
+#if TF32
+#define MMA_TYPE EMU_TF32
+#else
 #define MMA_TYPE (IN_DTYPE == 1 ? EMU_F16 : EMU_BF16)
+#endif
 
 inline u32 pack_f16(float low, float high) {
     return emu_narrow(low, EMU_F16) | emu_narrow(high, EMU_F16) << 16;
 }
 inline u32 pack_bf16(float low, float high) {
     return emu_narrow(low, EMU_BF16) | emu_narrow(high, EMU_BF16) << 16;
+}
+inline u32 round_to_tf32(u32 bits) {
+    const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+    return (is_nan ? 0x7fffffff : bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffu;
 }
 inline float f16_to_float(u16 bits) { return emu_widen(bits, EMU_F16); }
 

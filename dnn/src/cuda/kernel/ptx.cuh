@@ -11,11 +11,20 @@ typedef unsigned u32;
 typedef unsigned long long u64;
 typedef long long i64;
 
-/* Tensor cores take f16 for f16 data, and bf16 for bf16 data and for the pieces of an f32. */
+/* Tensor cores take f16 for f16 data, and bf16 for bf16 data and for the pieces of an f32.
+ * With TF32 defined as 1, wgmma takes that type: eight terms at a time, and never transposed. */
+#if TF32
+#define MMA_TYPES "tf32.tf32"
+#define WGMMA_DEPTH "k8"
+#define WGMMA_TRANSPOSES(text)
+#else
 #if IN_DTYPE == 1
 #define MMA_TYPES "f16.f16"
 #else
 #define MMA_TYPES "bf16.bf16"
+#endif
+#define WGMMA_DEPTH "k16"
+#define WGMMA_TRANSPOSES(text) text
 #endif
 
 /* Conversions, to nearest even. */
@@ -42,6 +51,14 @@ VOX_INLINE u32 pack_bf16(float low, float high) {
     return (low != low ? 0x7fff : (l + 0x7fff + (l >> 16 & 1)) >> 16) |
            (high != high ? 0x7fff : (h + 0x7fff + (h >> 16 & 1)) >> 16) << 16;
 #endif
+}
+
+/* Before sm_90, where nothing takes TF32, this leaves the bits as they are. */
+VOX_INLINE u32 round_to_tf32(u32 bits) {
+#if __CUDA_ARCH__ >= 900
+    asm("cvt.rn.tf32.f32 %0, %0;" : "+r"(bits));
+#endif
+    return bits;
 }
 
 VOX_INLINE float f16_to_float(u16 bits) {

@@ -69,6 +69,7 @@ static vox_rearrange_shape shape_of(const vox_rearrangement *what, const axis *a
             vector_along(axes, 0, false, vox_min(what->from.alignment, 16) / bytes, axes[0].size),
         .write_axis = step_of(&axes[1], true) < step_of(&axes[0], true),
         .pieces = (int)vox_max(what->pieces, 1),
+        .tf32 = what->tf32,
     };
     shape.write_vector = vector_along(axes, shape.write_axis, true,
                                       vox_min(what->to.alignment, 16) / written_bytes(what),

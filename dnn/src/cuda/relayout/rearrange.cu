@@ -52,6 +52,8 @@ VOX_INLINE void write_vector(char *to, i64 piece_stride, const char *from) {
     for (int i = 0; i < VECTOR; i++)
         if (IN_BYTES == 2)
             words[i / 2] |= (u32) * (const u16 *)(from + i * STEP) << i % 2 * 16;
+        else if (S.tf32)
+            words[i] = round_to_tf32(*(const u32 *)(from + i * STEP));
         else
             load_words<IN_BYTES>(words + i * IN_BYTES / 4, from + i * STEP);
     if constexpr (S.pieces == 1) {

@@ -12,6 +12,7 @@ typedef struct vox_rearrange_shape {
     int read_vector;
     int write_axis, write_vector;
     int pieces; /* 1 copies; 2 or 3 split f32 into bf16 */
+    int tf32;   /* rounds f32 to that */
 } vox_rearrange_shape;
 
 typedef struct vox_rearrange_argument {

@@ -13,6 +13,7 @@ typedef struct vox_rearrangement {
     bool padded;
     int pieces; /* 2 or 3: the target is bf16 pieces of f32, `piece_stride` apart */
     int64_t piece_stride;
+    bool tf32; /* the target is rounded to that */
 } vox_rearrangement;
 
 /* Part of a plan's state. */

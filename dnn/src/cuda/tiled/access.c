@@ -124,6 +124,8 @@ static bool suits_im2col(const tiled_tensor *tensor, int width) {
             (tensor->channels % width == 0 && tensor->matrix.group_stride == tensor->channels));
 }
 
+static bool is_f32(const tiled_shape *shape) { return shape->pieces > 1 || shape->tf32; }
+
 static tiled_access by_threads(const tiled_product *product, const tiled_shape *shape, bool b,
                                int width) {
     const tiled_tensor *tensor = b ? &product->b : &product->a;
@@ -136,7 +138,7 @@ static tiled_access by_threads(const tiled_product *product, const tiled_shape *
         access.vector = (int)vox_min(access.vector, vox_tensor_vector(frames, 1));
         access.across = access.across && frames->stride[1] == 1;
     }
-    access.mode = shape->pieces == 1 && access.vector > 1 ? TILED_COPY : TILED_GATHER;
+    access.mode = !is_f32(shape) && access.vector > 1 ? TILED_COPY : TILED_GATHER;
     return access;
 }
 
@@ -145,7 +147,7 @@ tiled_access tiled_reading(const tiled_product *product, const tiled_shape *shap
     const tiled_tensor *tensor = b ? &product->b : &product->a;
     const bool plain = b || !has_windows(product);
     tiled_access access = {.vector = TMA_VECTOR, .linear = 1, .width = width};
-    if (shape->pieces > 1) return by_threads(product, shape, b, width);
+    if (is_f32(shape)) return by_threads(product, shape, b, width);
     if (plain && is_flat(tensor))
         access.mode = TILED_FLAT;
     else if (plain && is_planar(tensor) && (!product->gradient || shape->depth == 64))
@@ -209,14 +211,15 @@ bool tiled_filter_is_readable(const tiled_tensor *filter) {
 static void add_axis(vox_tensor_map_shape *map, int64_t size, int64_t stride, int box) {
     const int axis = map->rank++;
     map->size[axis] = (uint64_t)size;
-    map->stride_bytes[axis] = 2 * (uint64_t)(size > 1 ? stride : TMA_VECTOR);
+    map->stride_bytes[axis] =
+        (uint64_t)map->element_bytes * (uint64_t)(size > 1 ? stride : TMA_VECTOR);
     map->box[axis] = (uint32_t)box;
-    if (axis == 0) map->swizzle_bytes = 2 * box;
+    if (axis == 0) map->swizzle_bytes = map->element_bytes * box;
 }
 
 static void map_filter(vox_tensor_map_shape *map, const tiled_product *product,
                        const tiled_shape *shape, const tiled_tensor *filter) {
-    const bool turned = product->conv.pass == VOX_BACKWARD_DATA;
+    const bool turned = product->conv.pass == VOX_BACKWARD_DATA && !shape->tf32;
     add_axis(map, filter->channels, 1, turned ? shape->b.width : shape->depth);
     add_axis(map, plane_of(filter), llabs(tiled_tap_stride(filter)), 1);
     add_axis(map, filter->pixels[0], filter->matrix.pixel_stride[0],
@@ -231,7 +234,7 @@ vox_tensor_map_shape tiled_map_of(const tiled_product *product, const tiled_shap
     const tiled_matrix *matrix = &tensor->matrix;
     const int pixels = product->gradient ? shape->depth : TILED_ROWS(*shape);
     const int box_pixels = TILED_BOX_PIXELS(access->mode, pixels), sharers = b ? shape->cluster : 1;
-    vox_tensor_map_shape map = {.element_bytes = 2};
+    vox_tensor_map_shape map = {.element_bytes = TILED_TERM_BYTES(*shape)};
     switch (access->mode) {
     case TILED_FILTER: map_filter(&map, product, shape, tensor); break;
     case TILED_FLAT:

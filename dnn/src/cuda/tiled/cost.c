@@ -12,7 +12,7 @@ static const double START_SECONDS = 4.5e-6, CLUSTER_SECONDS = 1e-6;
 static const double BANDWIDTH_SHARE = 0.95;
 
 static double tensor_cycles(const tiled_shape *shape) {
-    const int products = shape->pieces * (shape->pieces + 1) / 2;
+    const int products = shape->tf32 ? 2 : shape->pieces * (shape->pieces + 1) / 2;
     /* A narrow instruction waits for its operands from shared memory. */
     const double each = fmax(shape->tile_columns / 2.0, 20 + shape->tile_columns / 4.0);
     return each * products * shape->fold * shape->depth / 16 * shape->blocks * shape->consumers;
@@ -28,11 +28,14 @@ static double loading_cycles(const tiled_access *access, double elements) {
 }
 
 static double stage_cycles(const tiled_product *product, const tiled_shape *shape) {
-    const double a = TILED_A_BYTES(*shape) / 2.0, b = TILED_B_BYTES(*shape) / 2.0;
-    const double element_bytes = shape->pieces > 1 ? 4 : 2;
+    const double a = TILED_ROWS(*shape) * shape->depth, b = shape->tile_columns * shape->depth;
+    const double element_bytes = (double)vox_dtype_size(vox_input_dtype(product->problem));
     const double bytes =
-        a * element_bytes +
-        b * (product->gradient ? element_bytes : 2 * shape->pieces * shape->fold) / shape->cluster;
+        a * element_bytes + b *
+                                (product->gradient
+                                     ? element_bytes
+                                     : TILED_TERM_BYTES(*shape) * shape->pieces * shape->fold) /
+                                shape->cluster;
     const double loading =
         loading_cycles(&shape->a, a) + loading_cycles(&shape->b, b * shape->fold);
     const double latency = LOAD_LATENCY / (shape->producers > 1 ? shape->teams : shape->stages - 1);
@@ -82,7 +85,7 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     if (shape->cluster > 1) seconds += CLUSTER_SECONDS;
     if (shape->partial) seconds += vox_reduce_seconds(device, product->problem, &tiling->partials);
     if (tiling->packs) {
-        const vox_rearrangement packing = tiled_packing(product, shape->pieces);
+        const vox_rearrangement packing = tiled_packing(product, shape);
         seconds += vox_rearrange_seconds(device, &packing);
     }
     return seconds;

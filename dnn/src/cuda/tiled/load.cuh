@@ -24,7 +24,7 @@ template <bool IS_B> struct side {
         START = IS_B ? S.pieces * A_BYTES : 0,
         BY_THREADS = MODE == TILED_COPY || MODE == TILED_GATHER,
         /* The rows or columns, and not the reduction, run along a line. */
-        TRANSPOSED = MODE == TILED_FILTER ? TURNED : (MODE == TILED_PLANAR) != GRADIENT,
+        TRANSPOSED = MODE == TILED_FILTER ? TURNED && !S.tf32 : (MODE == TILED_PLANAR) != GRADIENT,
         LINE = !TRANSPOSED            ? S.depth
                : MODE == TILED_PLANAR ? 64
                                       : WIDTH, /* elements */
@@ -32,9 +32,9 @@ template <bool IS_B> struct side {
 
     /* From row or column `index` and term `term` of the piece at `address`. */
     VOX_INLINE u64 descriptor(u32 address, int index, int term) {
-        enum { LINE_BYTES = 2 * LINE, STEP = TRANSPOSED ? S.depth * LINE_BYTES : 16 };
-        const u32 offset =
-            TRANSPOSED ? index / LINE * STEP + term * LINE_BYTES : index * LINE_BYTES + 2 * term;
+        enum { LINE_BYTES = TERM_BYTES * LINE, STEP = TRANSPOSED ? S.depth * LINE_BYTES : 16 };
+        const u32 offset = TRANSPOSED ? index / LINE * STEP + term * LINE_BYTES
+                                      : index * LINE_BYTES + TERM_BYTES * term;
         return matrix_descriptor(address, STEP, 8 * LINE_BYTES, LINE_BYTES) + (offset >> 4);
     }
 };
@@ -110,7 +110,7 @@ VOX_INLINE void load_shared_box(u32 to, u32 bytes, const tensor_map *map, int *a
                                 u32 stage) {
     if (S.cluster == 1) return tensor_load(to, map, at, full_barrier(stage));
     const u32 rank = blockIdx.x % S.cluster, share = bytes / S.cluster;
-    at[axis] += (int)(rank * share / (2 * B::LINE));
+    at[axis] += (int)(rank * share / (TERM_BYTES * B::LINE));
     tensor_load_multicast(to + rank * share, map, at, full_barrier(stage), (1 << S.cluster) - 1);
 }
 
@@ -146,14 +146,14 @@ VOX_INLINE void load_boxes(const tiled_argument &args, const tile &t, const span
 }
 
 VOX_INLINE void load_filter(const tiled_argument &args, const tile &t, int step, u32 stage) {
-    enum { BOXES = TURNED ? COLUMNS / B::WIDTH : 1 };
+    enum { TURNS = B::TRANSPOSED, BOXES = TURNS ? COLUMNS / B::WIDTH : 1 };
     const box b = box_of<A>(t, step, 0);
 #pragma unroll
     for (int i = 0; i < S.fold * S.pieces * BOXES; i++) {
         const int tap = b.tap + i / (S.pieces * BOXES) * axis<2>::TAP_STEP;
         const int column = t.column + i % BOXES * B::WIDTH;
-        int at[5] = {TURNED ? column : b.channel, args.first_tap + tap * args.tap_step,
-                     TURNED ? b.channel : column, t.group, i / BOXES % S.pieces};
+        int at[5] = {TURNS ? column : b.channel, args.first_tap + tap * args.tap_step,
+                     TURNS ? b.channel : column, t.group, i / BOXES % S.pieces};
         load_shared_box(stage_address(stage) + B::START + i * (B_BYTES / BOXES), B_BYTES / BOXES,
                         &args.b_map, at, 2, stage);
     }
@@ -165,6 +165,14 @@ VOX_INLINE void load_by_tma(const tiled_argument &args, const tile &t, const spa
     if (!A::BY_THREADS) load_boxes<A>(args, t, pixels, step, stage);
     if (!GRADIENT) load_filter(args, t, step, stage);
     if (GRADIENT && !B::BY_THREADS) load_boxes<B>(args, t, pixels, step, stage);
+}
+
+/* Eight TF32 terms are two units, which the swizzle may exchange. */
+VOX_INLINE void store_rounded(u32 place, u32 *bits) {
+#pragma unroll
+    for (int i = 0; i < 8; i++) bits[i] = round_to_tf32(bits[i]);
+    store_words<16>(shared_pointer(place), bits);
+    store_words<16>(shared_pointer(place ^ 16), bits + 4);
 }
 
 /* Loading by a team of warps. A warp takes a job of 32 pixels of a box at a time. Each lane works
@@ -192,8 +200,9 @@ template <typename Side> struct thread_loader {
     VOX_INLINE int channel_of(int i) { return (Side::ACROSS ? threadIdx.x % RUNS : i) * RUN; }
 
     VOX_INLINE u32 place_of(u32 stage, int job, int i) {
-        const u32 offset = 2 * ((32 * job + line_of(i)) * Side::WIDTH + channel_of(i));
-        return stage_address(stage) + Side::START + (offset ^ (offset >> 3 & 2 * Side::WIDTH - 16));
+        const u32 offset = TERM_BYTES * ((32 * job + line_of(i)) * Side::WIDTH + channel_of(i));
+        return stage_address(stage) + Side::START +
+               (offset ^ (offset >> 3 & TERM_BYTES * Side::WIDTH - 16));
     }
 
     /* NULL where the pixel reads zeros. `step` is the stride of its channels, if linear. */
@@ -281,9 +290,12 @@ template <typename Side> struct thread_loader {
             for (int e = 0; e < 8; e++)
                 bits[e] =
                     held[i / RUNS][i % RUNS][e / Side::VECTOR % READS][e % Side::VECTOR % WORDS];
-            if (JOBS % TEAM_WARPS == 0 || job < JOBS)
-                store_unit<S.pieces>((char *)shared_pointer(place_of(stage, job, i % RUNS)),
-                                     Side::PIECE_BYTES, bits, 0);
+            if (JOBS % TEAM_WARPS != 0 && job >= JOBS) break;
+            const u32 place = place_of(stage, job, i % RUNS);
+            if (S.tf32)
+                store_rounded(place, bits);
+            else
+                store_unit<S.pieces>((char *)shared_pointer(place), Side::PIECE_BYTES, bits, 0);
         }
     }
 };

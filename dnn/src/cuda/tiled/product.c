@@ -162,13 +162,33 @@ tiled_tensor tiled_partial_tensor(const tiled_product *product, const vox_partia
                      &like);
 }
 
-vox_rearrangement tiled_packing(const tiled_product *product, int pieces) {
+/* The strides of a filter [digits][tap][k] whose k is rounded up to a multiple of `step`. */
+static void turned_strides(const tiled_product *product, int64_t step, long long stride[5]) {
+    int64_t next = vox_round_up(product->conv.k, step);
+    stride[0] = 1;
+    for (int axis = 4; axis >= 2 && !product->unfolded; axis--) {
+        stride[axis] = next;
+        next *= product->conv.taps[axis - 2];
+    }
+    for (int place = 0; place < TILED_DIGITS; place++) {
+        if (product->unfolded || place == 0) stride[product->shape.digit_axis[place]] = next;
+        next *= product->shape.radix[place];
+    }
+}
+
+static bool is_turned(const tiled_product *product, bool tf32) {
+    return tf32 && product->conv.pass == VOX_BACKWARD_DATA;
+}
+
+vox_rearrangement tiled_packing(const tiled_product *product, const tiled_shape *shape) {
     vox_rearrangement packing = {.from = product->problem->operand[VOX_W],
                                  .groups = product->conv.groups,
                                  .from_group_stride = product->conv.w_group_stride,
-                                 .pieces = pieces};
+                                 .pieces = shape->pieces,
+                                 .tf32 = shape->tf32};
+    const bool turned = is_turned(product, shape->tf32);
     long long stride[5];
-    filter_strides(product, 8, stride);
+    (turned ? turned_strides : filter_strides)(product, 8, stride);
     packing.from.size[0] = product->conv.k;
     packing.to = packing.from;
     packing.to.alignment = 16;
@@ -178,7 +198,9 @@ vox_rearrangement tiled_packing(const tiled_product *product, int pieces) {
         packing.from.stride[axis] = product->conv.w.stride[axis];
         packing.to.stride[axis] = stride[axis];
     }
-    packing.to_group_stride = product->conv.k * stride[0];
+    packing.to_group_stride =
+        turned ? product->shape.columns * product->taps * vox_round_up(product->conv.k, 8)
+               : product->conv.k * stride[0];
     packing.piece_stride = packing.groups * packing.to_group_stride;
     return packing;
 }
@@ -186,6 +208,11 @@ vox_rearrangement tiled_packing(const tiled_product *product, int pieces) {
 tiled_tensor tiled_packed_tensor(const tiled_product *product, const vox_rearrangement *packing) {
     const vox_tensor like = {.dtype = VOX_BF16, .alignment = 16};
     long long stride[5];
-    filter_strides(product, 8, stride);
-    return tensor_of(product, VOX_W, stride, packing->to_group_stride, &like);
+    for (int axis = 0; axis < 5; axis++) stride[axis] = packing->to.stride[axis];
+    tiled_tensor tensor = tensor_of(product, VOX_W, stride, packing->to_group_stride, &like);
+    if (!is_turned(product, packing->tf32)) return tensor;
+    tensor.pixels[0] = tensor.channels;
+    tensor.matrix.pixel_stride[0] = tensor.matrix.digit_stride[0];
+    tensor.channels = product->conv.k;
+    return tensor;
 }

@@ -41,7 +41,7 @@ vox_partials tiled_partials(const tiled_product *product, int splits);
 tiled_tensor tiled_partial_tensor(const tiled_product *product, const vox_partials *partials);
 
 /* The copy that gives TMA a filter it can read, and the filter as that copy leaves it. */
-vox_rearrangement tiled_packing(const tiled_product *product, int pieces);
+vox_rearrangement tiled_packing(const tiled_product *product, const tiled_shape *shape);
 tiled_tensor tiled_packed_tensor(const tiled_product *product, const vox_rearrangement *packing);
 
 #endif

@@ -23,7 +23,7 @@ enum {
     TILED_PLANAR, /* by TMA, pixels contiguous */
     TILED_COPY,   /* by asynchronous copies of adjacent channels */
     TILED_GATHER, /* through registers, at any strides; this also splits f32 into pieces */
-    TILED_FILTER, /* by TMA, from [piece][group][k][tap][c] */
+    TILED_FILTER, /* by TMA, from [piece][group][k][tap][c]; TF32 has the reduction innermost */
     /* How the output is written. */
     TILED_DIRECT,    /* from the accumulators' registers */
     TILED_BY_ROWS,   /* through shared memory, where a row is contiguous */
@@ -56,6 +56,7 @@ typedef struct tiled_shape {
     int depth;  /* of the reduction in one stage */
     int fold;   /* taps along the width that share one box of A, each at its own first row */
     int pieces; /* 1, or the 2 or 3 bf16 pieces of an f32 */
+    int tf32;   /* f32 is rounded to TF32 instead, in one piece */
     int stages;
     int producers, teams; /* warpgroups that load, and the teams in which they take turns */
     int consumer_registers, producer_registers; /* 0: all threads have the same number */
@@ -103,8 +104,9 @@ typedef struct tiled_argument {
 #define TILED_BOX_PIXELS(mode, pixels)                                                             \
     ((mode) == TILED_PLANAR ? 64 : (pixels) > 256 ? 128 : (pixels))
 
-#define TILED_A_BYTES(shape) (2 * TILED_ROWS(shape) * (shape).depth)
-#define TILED_B_BYTES(shape) (2 * (shape).tile_columns * (shape).depth)
+#define TILED_TERM_BYTES(shape) ((shape).tf32 ? 4 : 2)
+#define TILED_A_BYTES(shape) (TILED_TERM_BYTES(shape) * TILED_ROWS(shape) * (shape).depth)
+#define TILED_B_BYTES(shape) (TILED_TERM_BYTES(shape) * (shape).tile_columns * (shape).depth)
 
 /* A stage holds A's pieces, then B's pieces for each folded tap. */
 #define TILED_STAGE_BYTES(shape)                                                                   \

@@ -16,6 +16,7 @@ enum {
     USEFUL_ROWS = ROWS - TILED_HALO(S),
     CHUNKS = (S.channels + S.a.width - 1) / S.a.width, /* A's boxes in one tap */
     TAPS = S.taps[0] * S.taps[1] * S.taps[2],
+    TERM_BYTES = TILED_TERM_BYTES(S),
     A_BYTES = TILED_A_BYTES(S),
     B_BYTES = TILED_B_BYTES(S),
     STAGE_BYTES = TILED_STAGE_BYTES(S),

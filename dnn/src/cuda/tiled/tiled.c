@@ -27,15 +27,19 @@ static vox_variant variant_of(const shortlist *list, const tiled_choice *choice,
         snprintf(split, sizeof split, "_s%d", choice->splits);
         variant.attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
     }
-    if (choice->pieces == 2) variant.attributes |= VOX_REDUCED_PRECISION;
+    if (choice->pieces == 2 || tiling->shape.tf32) variant.attributes |= VOX_REDUCED_PRECISION;
     snprintf(variant.name, sizeof variant.name, "%hux%hux%hhu%s%s%s%.8s", (uint16_t)choice->rows,
              (uint16_t)choice->columns, (uint8_t)choice->depth, choice->fold > 1 ? "f" : "",
-             choice->cluster > 1 ? "c" : "", choice->pieces == 2 ? "_fast" : "", split);
+             choice->cluster > 1 ? "c" : "",
+             tiling->shape.tf32    ? "_tf32"
+             : choice->pieces == 2 ? "_fast"
+                                   : "",
+             split);
     if (tiling->shape.partial)
         variant.workspace = vox_partials_bytes(product->problem, &tiling->partials);
     if (tiling->packs)
-        variant.packed_size =
-            2 * (size_t)(choice->pieces * tiled_packing(product, choice->pieces).piece_stride);
+        variant.packed_size = (size_t)(tiled_packing(product, &tiling->shape).piece_stride *
+                                       choice->pieces * TILED_TERM_BYTES(tiling->shape));
     memcpy(variant.choice, choice, sizeof *choice);
     return variant;
 }
@@ -129,8 +133,8 @@ static void offer_product(vox_query *query, const vox_problem *problem, bool unf
     const bool f32 = vox_input_dtype(problem) == VOX_F32;
     if (!offer_tilings(query, &product, f32 ? 3 : 1))
         vox_refuse(query, "needs fewer than 2^31 output positions, tiles and terms");
-    else if (f32)
-        offer_tilings(query, &product, 2);
+    else if (f32) /* TF32 cannot be transposed, so the filter gradient takes two pieces. */
+        offer_tilings(query, &product, product.gradient ? 2 : 1);
 }
 
 static bool windows_are_apart(const vox_problem *problem) {
@@ -192,6 +196,7 @@ static void fill_argument(tiled_state *state, const tiled_product *product,
 static vox_status compile(vox_plan *plan, const tiled_shape *shape, const vox_kernel **kernel) {
     vox_text constants = {0};
     vox_define_problem(&constants, vox_plan_problem(plan));
+    vox_define(&constants, "TF32", shape->tf32);
     vox_define_ints(&constants, "SHAPE", shape, sizeof *shape);
     const vox_status status =
         vox_cuda_kernel(plan, "cuda/tiled/tiled.cu", "tiled", &constants, kernel);
@@ -210,7 +215,7 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
     vox_status status = compile(plan, &tiling.shape, &state->kernel);
     tiled_tensor b = product.b;
     if (status == VOX_OK && tiling.packs) {
-        const vox_rearrangement packing = tiled_packing(&product, choice.pieces);
+        const vox_rearrangement packing = tiled_packing(&product, &tiling.shape);
         b = tiled_packed_tensor(&product, &packing);
         status = vox_rearrange_prepare(plan, &packing, &state->packing);
     }

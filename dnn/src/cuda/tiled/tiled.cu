@@ -16,7 +16,7 @@ VOX_INLINE void multiply(float *sums, u32 stage, int consumer, int a_piece, int 
 #pragma unroll
     for (int tap = 0; tap < S.fold; tap++)
 #pragma unroll
-        for (int term = 0; term < S.depth; term += 16)
+        for (int term = 0; term < S.depth; term += 32 / TERM_BYTES)
 #pragma unroll
             for (int block = 0; block < S.blocks; block++)
                 wgmma<COLUMNS, A::TRANSPOSED, B::TRANSPOSED>(
@@ -45,7 +45,7 @@ VOX_INLINE void release_stage(u32 stage) {
     if (S.cluster > 1 && lane < S.cluster) mbarrier_arrive_at(empty_barrier(stage), lane);
 }
 
-/* 16-bit data: one chain in the tensor core, with a stage always in flight. */
+/* 16-bit data and TF32: one chain in the tensor core, with a stage always in flight. */
 VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consumer) {
     u32 previous = 0;
 #pragma unroll 1

@@ -14,6 +14,7 @@ enum {
 
 enum {
     LEAST_WIDTH = 16,
+    MOST_LINE_BYTES = 128,
     MOST_HALO = 16,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES,
     MOST_COUNT = INT32_MAX - 4096,
@@ -42,14 +43,15 @@ static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) 
     shape->residual = (tiled_access){.mode = TILED_DIRECT, .vector = 1, .linear = 1};
     if (product->conv.residual.dtype != VOX_ABSENT)
         shape->residual = tiled_direct(product, &product->residual);
-    tiling->packs =
-        !product->gradient && (shape->pieces > 1 || !tiled_filter_is_readable(&product->b));
+    tiling->packs = !product->gradient &&
+                    (shape->pieces > 1 || shape->tf32 || !tiled_filter_is_readable(&product->b));
 }
 
 /* Elements of one side that each thread of a team of that many warps holds while it loads. */
 static int gathered(const tiled_shape *shape, bool b, int warps) {
     const tiled_access *access = b ? &shape->b : &shape->a;
-    const int elements = (b ? TILED_B_BYTES(*shape) : TILED_A_BYTES(*shape)) / 2;
+    const int elements =
+        (b ? TILED_B_BYTES(*shape) : TILED_A_BYTES(*shape)) / TILED_TERM_BYTES(*shape);
     const int jobs = elements / (32 * access->width);
     return access->mode == TILED_GATHER ? (int)vox_ceil_div(jobs, warps) * access->width : 0;
 }
@@ -174,7 +176,9 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
     shape->depth = choice->depth;
     shape->fold = choice->fold;
     shape->pieces = choice->pieces;
+    shape->tf32 = choice->pieces == 1 && vox_input_dtype(product->problem) == VOX_F32;
     shape->cluster = choice->cluster;
+    if (TILED_TERM_BYTES(*shape) * shape->depth > MOST_LINE_BYTES) return false;
     shape->partial = choice->splits > 1 ||
                      (vox_problem_features(product->problem) & VOX_FEATURE_BIAS_GRADIENT) != 0;
     if ((int64_t)(shape->fold - 1) * shape->dilation[2] > MOST_HALO) return false;
