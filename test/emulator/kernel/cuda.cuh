@@ -35,8 +35,8 @@ extern "C" {
     HOOK __tsan_read##N(void *at) { emu_access(at, N, 0); }                                        \
     HOOK __tsan_write##N(void *at) { emu_access(at, N, 1); }
 ACCESS_HOOKS(1)
-ACCESS_HOOKS(2) ACCESS_HOOKS(4) ACCESS_HOOKS(8) ACCESS_HOOKS(16) HOOK
-    __tsan_read_range(void *at, long bytes) {
+ACCESS_HOOKS(2)
+ACCESS_HOOKS(4) ACCESS_HOOKS(8) ACCESS_HOOKS(16) HOOK __tsan_read_range(void *at, long bytes) {
     emu_access(at, bytes, 0);
 }
 HOOK __tsan_write_range(void *at, long bytes) { emu_access(at, bytes, 1); }
@@ -64,8 +64,9 @@ void *memset(void *to, int value, size_t bytes);
     inline NAME##3 make_##NAME##3(T x, T y, T z) { return {x, y, z}; }                             \
     inline NAME##4 make_##NAME##4(T x, T y, T z, T w) { return {x, y, z, w}; }
 VECTORS(int, int)
-VECTORS(uint, u32) VECTORS(short, short) VECTORS(ushort, u16) VECTORS(float, float)
-    VECTORS(double, double) VECTORS(longlong, i64) VECTORS(ulonglong, u64)
+VECTORS(uint, u32)
+VECTORS(short, short) VECTORS(ushort, u16) VECTORS(float, float) VECTORS(double, double)
+    VECTORS(longlong, i64) VECTORS(ulonglong, u64)
 
     /* Arithmetic. */
 
@@ -84,9 +85,10 @@ template <typename T> constexpr T abs(T a) { return a < 0 ? -a : a; }
     inline double NAME(double a, double b) { return __builtin_##NAME(a, b); }                      \
     inline float NAME##f(float a, float b) { return __builtin_##NAME##f(a, b); }
 UNARY(exp)
-UNARY(exp2) UNARY(log) UNARY(log2) UNARY(erf) UNARY(erfc) UNARY(tanh) UNARY(sqrt) UNARY(cos)
-    UNARY(sin) UNARY(fabs) UNARY(rint) UNARY(floor) UNARY(ceil) UNARY(trunc) BINARY(fmin)
-        BINARY(fmax) BINARY(copysign) BINARY(pow) inline double fma(double a, double b, double c) {
+UNARY(exp2)
+UNARY(log) UNARY(log2) UNARY(erf) UNARY(erfc) UNARY(tanh) UNARY(sqrt) UNARY(cos) UNARY(sin)
+    UNARY(fabs) UNARY(rint) UNARY(floor) UNARY(ceil) UNARY(trunc) BINARY(fmin) BINARY(fmax)
+        BINARY(copysign) BINARY(pow) inline double fma(double a, double b, double c) {
     return __builtin_fma(a, b, c);
 }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
@@ -107,7 +109,8 @@ inline float __fadd_rn(float a, float b) { return a + b; }
 #define CAST(NAME, TO, FROM)                                                                       \
     inline TO NAME(FROM a) { return __builtin_bit_cast(TO, a); }
 CAST(__float_as_uint, u32, float)
-CAST(__float_as_int, int, float) CAST(__uint_as_float, float, u32) CAST(__int_as_float, float, int)
+CAST(__float_as_int, int, float)
+CAST(__uint_as_float, float, u32) CAST(__int_as_float, float, int)
     CAST(__double_as_longlong, i64, double)
         CAST(__longlong_as_double, double, i64) inline int __double2loint(double a) {
     return (int)__double_as_longlong(a);
@@ -156,9 +159,9 @@ template <typename T> void __stcg(T *to, T value) { *to = value; }
         return old;                                                                                \
     }
 ATOMIC(atomicAdd, old + value)
-ATOMIC(atomicOr, old | value) ATOMIC(atomicExch, value) ATOMIC(atomicMax, max(old, value))
-    ATOMIC(atomicMin, min(old, value))
-        ATOMIC(atomicInc, old >= value ? 0 : old + 1) inline void __threadfence() {}
+ATOMIC(atomicOr, old | value)
+ATOMIC(atomicExch, value) ATOMIC(atomicMax, max(old, value)) ATOMIC(atomicMin, min(old, value))
+    ATOMIC(atomicInc, old >= value ? 0 : old + 1) inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __nanosleep(u32) { emu_yield(); }
 inline void __trap() { emu_fault("trap"); }

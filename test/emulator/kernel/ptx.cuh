@@ -35,6 +35,7 @@ inline void barrier_arrive(int id, int threads) { emu_barrier(id, threads, 0, 0)
 inline void prefetch_l2(const void *) {}
 template <int COUNT> void pin(float *) {}
 inline u32 opaque(u32 value) { return value; }
+inline const char *opaque(const char *pointer) { return pointer; }
 inline void wait_for_previous_kernel() { emu_wait_for_previous_kernel(); }
 inline void let_next_kernel_start() {}
 
@@ -50,6 +51,9 @@ inline u32 transpose_matrix(u32 r) { return emu_transpose_matrix(r); }
 
 template <int BYTES> void copy_async(u32 to, const void *from, int valid) {
     emu_copy_async(to, from, BYTES, valid);
+}
+template <int BYTES> void copy_async_or_zero(u32 to, const void *from, bool present) {
+    emu_copy_async(to, from, BYTES, present ? BYTES : 0);
 }
 inline void copy_commit() { emu_copy_commit(); }
 template <int PENDING> void copy_wait() { emu_copy_wait(PENDING); }

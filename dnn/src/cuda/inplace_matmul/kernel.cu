@@ -110,12 +110,12 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
     const signed_index_t steps = min(share_steps, all_steps - first_step);
 
     const i64 channel = (i64)t.group * image_channels(conv);
-    const char *image = image_of(conv).data + channel * image_of(conv).stride[1] * IN_BYTES;
+    const char *image = opaque(image_of(conv).data + channel * image_of(conv).stride[1] * IN_BYTES);
     const char *frames = conv.frames.data + channel * conv.frames.stride[1] * IN_BYTES;
     const i64 column_stride = factor_of(conv).stride[PASS != VOX_FORWARD];
     const i64 group_stride = IS_FILTER_GRADIENT ? conv.k * column_stride : conv.w_group_stride;
-    const char *factor =
-        factor_of(conv).data + (t.group * group_stride + t.column * column_stride) * IN_BYTES;
+    const char *factor = opaque(factor_of(conv).data +
+                                (t.group * group_stride + t.column * column_stride) * IN_BYTES);
 
     const u32 ring = (u32)__cvta_generic_to_shared(shared().stages);
     u32 filling = ring, ready = ring + STAGE_BYTES;

@@ -31,7 +31,7 @@ template <int LINES, bool ALONG_TERMS, int VECTOR> struct operand {
 
     /* Calls visit(round, line, term) for each of this thread's accesses. */
     template <typename Visit> VOX_INLINE void each(Visit visit) {
-        const int along = threadIdx.x % RUN * VECTOR, first = threadIdx.x / RUN;
+        const int along = threadIdx.x % RUN * VECTOR, first = (int)opaque(threadIdx.x / RUN);
         if (THREADS % RUN != 0 && first >= BAND) return;
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
@@ -49,7 +49,7 @@ template <int LINES, bool ALONG_TERMS, int VECTOR> struct operand {
         }
 #if __CUDA_ARCH__ >= 800
         if constexpr (ASYNCHRONOUS)
-            copy_async<ACCESS_BYTES>(to, from.address, from.present ? ACCESS_BYTES : 0);
+            copy_async_or_zero<ACCESS_BYTES>(to, from.address, from.present);
 #endif
     }
 

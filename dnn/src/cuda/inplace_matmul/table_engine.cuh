@@ -33,21 +33,20 @@ VOX_INLINE void bring_table() {
  * vox_table_product: zero as +0, no dropped mantissa bits, and the table's column in the low byte.
  * True if this thread saw an extreme element. */
 VOX_INLINE bool prepare_step(u32 image, u32 factor) {
-    bool extreme = false;
+    u32 least = ~0u, greatest = 0; /* of twice the magnitudes' bits; the least is less one */
     const auto inspect = [&](u32 bits) {
-        const u32 exponent = bits >> 23 & 255;
-        extreme |= exponent != 0 && exponent - LEAST_EXPONENT > GREATEST_EXPONENT - LEAST_EXPONENT;
-        return exponent;
+        least = min(least, 2 * bits - 1);
+        greatest = max(greatest, 2 * bits);
+        return bits;
     };
     factor_tile::revise<false>(factor, inspect);
     image_tile::revise<true>(image, [&](u32 bits) {
-        const u32 exponent = inspect(bits);
-        const u32 column = ENGINE == VOX_ENGINE_TABLE ? bits >> 16 & 127 : 0;
-        return exponent == 0     ? 0
-               : exponent == 255 ? bits
-                                 : (bits & (SCALE_BITS | KEPT_BITS)) | column;
+        /* Adding 0 also sets a NaN's first mantissa bit. */
+        bits = __float_as_uint(__fadd_rn(__uint_as_float(inspect(bits)), 0.0f));
+        return ENGINE == VOX_ENGINE_TABLE ? (bits & 0xffff0000) | (bits >> 16 & 127)
+                                          : bits & (SCALE_BITS | KEPT_BITS);
     });
-    return extreme;
+    return least < (LEAST_EXPONENT << 24) - 1 || greatest >> 24 > GREATEST_EXPONENT;
 }
 
 VOX_INLINE void multiply_ordinary(float *sums, u32 image, u32 factor) {

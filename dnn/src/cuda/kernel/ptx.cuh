@@ -108,6 +108,12 @@ VOX_INLINE u32 opaque(u32 value) {
     return value;
 }
 
+VOX_INLINE const char *opaque(const char *pointer) {
+    asm volatile("" : "+l"(pointer));
+    __builtin_assume(__isGlobal(pointer));
+    return pointer;
+}
+
 /* Kernels that overlap their predecessor in the stream: see vox_launch.overlaps_previous. */
 
 VOX_INLINE void wait_for_previous_kernel() {
@@ -166,6 +172,20 @@ template <int BYTES> VOX_INLINE void copy_async(u32 to, const void *from, int va
     else
         asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from),
                      "n"(BYTES), "r"(valid)
+                     : "memory");
+}
+
+/* The same for all of BYTES or none, in fewer instructions. */
+template <int BYTES> VOX_INLINE void copy_async_or_zero(u32 to, const void *from, bool present) {
+    if (BYTES == 16)
+        asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0;"
+                     "cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(to),
+                     "l"(from), "r"((int)present)
+                     : "memory");
+    else
+        asm volatile("{.reg .pred p; setp.eq.b32 p, %2, 0;"
+                     "cp.async.ca.shared.global [%0], [%1], %3, p;}" ::"r"(to),
+                     "l"(from), "r"((int)present), "n"(BYTES)
                      : "memory");
 }
 
