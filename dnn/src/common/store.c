@@ -282,19 +282,25 @@ vox_status vox_store_put(vox_shelf shelf, const char *key, const void *value, si
     return status;
 }
 
-void vox_store_each(vox_shelf shelf, vox_store_visitor *visit, void *context) {
+bool vox_store_each(vox_shelf shelf, vox_store_visitor *visit, void *context) {
     const int folder = open_shelf(shelf, false);
-    if (folder < 0) return;
+    if (folder < 0) return true;
     size_t count;
     listed *files = list_shelf(folder, &count);
+    bool complete = files != NULL;
     for (size_t i = 0; i < count; i++) {
         entry found;
-        if (is_temporary(&files[i]) || !read_entry(folder, files[i].name, false, &found)) continue;
+        errno = 0;
+        if (is_temporary(&files[i]) || !read_entry(folder, files[i].name, false, &found)) {
+            complete &= errno != ENOMEM;
+            continue;
+        }
         visit(context, found.key, found.value, found.size);
         free(found.file);
     }
     free(files);
     close(folder);
+    return complete;
 }
 
 vox_status vox_store_clear(vox_shelf shelf) {

@@ -17,9 +17,10 @@ char *vox_store_get(vox_shelf shelf, const char *key, size_t *size);
 /* Publishes a value in one step, replacing any earlier one. Most callers ignore a failure. */
 vox_status vox_store_put(vox_shelf shelf, const char *key, const void *value, size_t size);
 
-/* Calls `visit` for each sound entry, in no order. A NUL follows each value. */
+/* Calls `visit` for each sound entry, in no order. A NUL follows each value. False if some may
+ * have been missed for lack of memory. */
 typedef void vox_store_visitor(void *context, const char *key, const char *value, size_t size);
-void vox_store_each(vox_shelf shelf, vox_store_visitor *visit, void *context);
+bool vox_store_each(vox_shelf shelf, vox_store_visitor *visit, void *context);
 
 /* Removes all of a shelf's entries. */
 vox_status vox_store_clear(vox_shelf shelf);

@@ -42,9 +42,9 @@ static int by_text(const void *a, const void *b) {
 vox_status vox_tuning_export(char **text) {
     if (!text) return vox_null_argument("text");
     record_texts all = {0};
-    vox_store_each(VOX_SHELF_TUNING, collect, &all);
+    const bool complete = vox_store_each(VOX_SHELF_TUNING, collect, &all);
     if (all.count) qsort(all.texts, all.count, sizeof *all.texts, by_text);
-    vox_text table = {.failed = all.failed};
+    vox_text table = {.failed = all.failed || !complete};
     vox_append(&table, VERSION_LINE "\n" HEADER_LINE "\n");
     for (size_t i = 0; i < all.count; i++) {
         vox_append(&table, "%s", all.texts[i].data);
