@@ -35,7 +35,7 @@ inline void barrier_arrive(int id, int threads) { emu_barrier(id, threads, 0, 0)
 inline void prefetch_l2(const void *) {}
 template <int COUNT> void pin(float *) {}
 inline u32 opaque(u32 value) { return value; }
-inline const char *opaque(const char *pointer) { return pointer; }
+template <typename T> T *opaque(T *pointer) { return pointer; }
 inline void wait_for_previous_kernel() { emu_wait_for_previous_kernel(); }
 inline void let_next_kernel_start() {}
 

@@ -13,6 +13,7 @@ typedef struct chanwise_divisor {
 
 enum {
     CHANWISE_INVERSE_BITS = 40,
+    CHANWISE_BATCH = 4,          /* table entries that a thread reads at once */
     CHANWISE_MATRIX_PITCH = 130, /* sums from one 16 x 8 matrix to the next, in other banks */
 };
 
@@ -22,8 +23,8 @@ typedef struct chanwise_tile {
     int channels, rows, columns;
     chanwise_divisor channel_pitch, row_pitch;
     int bytes;
-    int table;      /* where the copies' offsets are kept in shared memory */
-    long long span; /* the tensor's bytes, where rows are skewed */
+    int table, table_bytes; /* the copies' offsets in shared memory */
+    long long span;         /* the tensor's bytes, where rows are skewed */
     /* For banded kernels: where two planar copies lie if the tile is not planar, and the pitches
      * of whichever is. */
     int planar, planar_channel_pitch, planar_row_pitch;
@@ -34,11 +35,11 @@ typedef struct chanwise_arguments {
     chanwise_tile source, gradient;
     /* A block's workers, which are threads or warps, along channels, height and width. */
     chanwise_divisor lanes, rows, columns;
-    int rows_first;        /* after the channels, neighbouring workers differ in row */
-    int blocks[4];         /* along channels, width, height and depth; then comes the batch */
-    int run;               /* the steps along depth in which a block completes outputs */
-    int begin[3], end[3];  /* the outputs to compute */
-    int filter, ring, out; /* offsets in shared memory */
+    int rows_first; /* after the channels, neighbouring workers differ in row */
+    int blocks[4];  /* along channels, width, height and depth; then comes the batch */
+    int run;        /* the steps along depth in which a block completes outputs */
+    int size[3];    /* the output's */
+    int filter, ring, out, out_table; /* offsets in shared memory */
     int stages, stage_bytes;
     int out_row_pitch, out_channel_pitch; /* of a banded kernel's sums, in bytes */
     void *sums; /* the filter gradient's slices: [slice][channel][tap], then [slice][channel] */

@@ -14,9 +14,9 @@ template <typename Format> struct planar_tile {
     const u32 offset; /* of the row of a matrix that this lane points to */
 
     __device__ planar_tile(const chanwise_tile &tile_, int channel, const worker_place &worker)
-        : tile(tile_), offset(channel * tile.planar_channel_pitch +
-                              (worker.h + threadIdx.x % 16) * tile.planar_row_pitch +
-                              (worker.w + threadIdx.x % 32 / 16 * 8) * IN_BYTES) {}
+        : tile(tile_), offset(opaque(channel * tile.planar_channel_pitch +
+                                     (worker.h + threadIdx.x % 16) * tile.planar_row_pitch +
+                                     (worker.w + threadIdx.x % 32 / 16 * 8) * IN_BYTES)) {}
 
     __device__ u32 buffer(int step) const {
         return dynamic_shared() + tile.planar +
@@ -54,12 +54,5 @@ template <typename Format> struct planar_tile {
             load_two_matrices<TRANSPOSE>(blocks + 2 * COUNT - 2, first + 16 * COUNT - 16);
     }
 };
-
-/* Drops the oldest of the planes under way, and opens a new one as zeros. */
-template <typename T, int COUNT> VOX_INLINE void roll(T (&planes)[SLOTS][COUNT]) {
-#pragma unroll
-    for (int i = 0; i < SLOTS * COUNT; i++)
-        planes[i / COUNT][i % COUNT] = i / COUNT < LAG ? planes[i / COUNT + 1][i % COUNT] : 0;
-}
 
 #endif

@@ -31,19 +31,40 @@ struct banded_filter {
     }
 };
 
-VOX_INLINE u32 sum_address(const chanwise_arguments &a, int step, int channel, int h, int w) {
-    return dynamic_shared() + a.out + ((step & 1) * a.lanes.value + channel) * a.out_channel_pitch +
-           h * a.out_row_pitch + w * SUM_BYTES;
+VOX_INLINE void add_products(float (&sums)[SLOTS][4 * STRIPS], int oldest,
+                             const banded_filter &filter, const planar_tile<source_format> &source,
+                             u32 stage, int step) {
+#pragma unroll
+    for (int th = 0; th < TAPS_H; th++) {
+        u32 columns[2 * STRIPS + 2];
+        source.load<false, STRIPS + 1>(columns, stage, step, th * axis_h().dilation);
+#pragma unroll
+        for (int i = 0; i < STRIPS * SLOTS; i++) {
+            const int strip = i / SLOTS, slot = i % SLOTS;
+            mma_16x8x16(sums[(oldest + slot) % SLOTS] + 4 * strip, columns + 2 * strip,
+                        filter.at[LAG - slot][th]);
+        }
+    }
 }
 
-VOX_INLINE void leave_sums(const chanwise_arguments &a, const worker_place &worker, int step,
-                           const float *sums) {
-    const int lane = threadIdx.x % 32;
+/* In the first buffer. */
+VOX_INLINE u32 sum_address(const chanwise_arguments &a, int channel, int h, int w) {
+    return dynamic_shared() + a.out + channel * a.out_channel_pitch + h * a.out_row_pitch +
+           w * SUM_BYTES;
+}
+
+VOX_INLINE u32 buffer_of(const chanwise_arguments &a, int step) {
+    return (step & 1) * a.lanes.value * a.out_channel_pitch;
+}
+
+/* Moves a complete plane to shared memory, and starts the next from zero. */
+VOX_INLINE void leave_sums(const chanwise_arguments &a, u32 to, float *sums) {
 #pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++)
-        shared<float2>(sum_address(a, step, worker.channel, worker.h + i % 2 * 8 + lane / 4,
-                                   worker.w + i / 2 * 8 + lane % 4 * 2)) =
+    for (int i = 0; i < 2 * STRIPS; i++) {
+        shared<float2>(to + i % 2 * 8 * a.out_row_pitch + i / 2 * 8 * SUM_BYTES) =
             make_float2(sums[2 * i], sums[2 * i + 1]);
+        sums[2 * i] = sums[2 * i + 1] = 0;
+    }
 }
 
 constexpr int STEP_CHANNEL = CHANNELS_FIRST ? OUT_VECTOR : 1;
@@ -74,39 +95,81 @@ VOX_INLINE float read_vector(const chanwise_arguments &a, float *sums, u32 addre
     return probe;
 }
 
-VOX_INLINE void store_plane(const chanwise_arguments &a, const block_place &block, int step) {
-    constexpr int ROUNDS = ceil_div(TILE_H * TILE_W / 32, OUT_VECTOR);
-    const vox_conv &conv = a.conv;
-    const int d = block.d + (step - LAG) * SPACING;
-#pragma unroll 1
-    for (int round = 0; round < ROUNDS; round++) {
-        const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
-        const int channel = block.channel + at.channel, h = block.h + at.h, w = block.w + at.w;
-        if (at.channel >= a.lanes.value || channel >= output_channels(conv) ||
-            !is_wanted(a, 0, d) || !is_wanted(a, 1, h) || !is_wanted(a, 2, w))
-            continue;
-        output_vector vector;
-        vector.load_residual(conv, view_offset(conv.residual, block.n, channel, d, h, w));
-        const u32 address = sum_address(a, step, at.channel, at.h, at.w);
-        float sums[OUT_VECTOR];
-        if (read_vector(a, sums, address) != 0) {
-#pragma unroll 1
-            for (int i = 0; i < OUT_VECTOR; i++) {
-                const int across = CHANNELS_FIRST ? i : 0, along = i - across;
-                float &sum = shared<float>(address + across * a.out_channel_pitch + along * 4);
-                if (probe_finite(0, sum) != 0)
-                    sum = exact_sum(conv, block.n, channel + across, d, h, w + along);
-            }
-            read_vector(a, sums, address);
-        }
-        channel_terms terms[STEP_CHANNEL];
-#pragma unroll
-        for (int i = 0; i < STEP_CHANNEL; i++) terms[i] = load_channel_terms(conv, channel + i);
-        const vox_view &out = output_of(conv);
-        vector.store(conv, out.data + view_offset(out, block.n, channel, d, h, w) * OUT_BYTES, sums,
-                     terms);
+/* Stores the block's outputs. What each thread takes in each round is kept in a table. */
+struct writer {
+    static constexpr int ROUNDS = ceil_div(TILE_H * TILE_W / 32, OUT_VECTOR);
+    struct alignas(sizeof(offset_t) * (HAS_RESIDUAL ? 4 : 2)) entry {
+        offset_t offset[1 + HAS_RESIDUAL]; /* in the output and the residual */
+        u32 sums : 24, channel : 8;
+    };
+    const chanwise_arguments &a;
+    const block_place &block;
+    char *plane; /* the block's first output in the next plane */
+    const char *residual;
+
+    __device__ entry &entry_at(int round) const {
+        return shared<entry>(dynamic_shared() + a.out_table +
+                             (threadIdx.x + round * blockDim.x) * sizeof(entry));
     }
-}
+
+    __device__ __forceinline__ writer(const chanwise_arguments &a_, const block_place &block_)
+        : a(a_), block(block_) {
+        const vox_view &out = output_of(a.conv), &added = a.conv.residual;
+        plane = out.data +
+                view_offset(out, block.n, block.channel, block.d, block.h, block.w) * OUT_BYTES;
+        residual =
+            added.data +
+            view_offset(added, block.n, block.channel, block.d, block.h, block.w) * OUT_BYTES;
+#pragma unroll 1
+        for (int round = 0; round < ROUNDS; round++) {
+            const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
+            entry made = {{}, sum_address(a, at.channel, at.h, at.w), (u32)at.channel};
+            made.offset[HAS_RESIDUAL] = (offset_t)view_offset(added, 0, at.channel, 0, at.h, at.w);
+            made.offset[0] = at.channel < a.lanes.value && has_outputs(a, block, at)
+                                 ? (offset_t)view_offset(out, 0, at.channel, 0, at.h, at.w)
+                                 : NOWHERE;
+            entry_at(round) = made;
+        }
+    }
+
+    /* The band's zeros turn a NaN or Inf anywhere in 16 columns into NaN in all 8 sums. */
+    __device__ __forceinline__ void recompute(int round, int step) const {
+        const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
+#pragma unroll 1
+        for (int i = 0; i < OUT_VECTOR; i++) {
+            const int channel = at.channel + (CHANNELS_FIRST ? i : 0),
+                      w = at.w + (CHANNELS_FIRST ? 0 : i);
+            float &sum = shared<float>(sum_address(a, channel, at.h, w) + buffer_of(a, step));
+            if (probe_finite(0, sum) != 0)
+                sum = exact_sum(a.conv, block.n, block.channel + channel,
+                                block.d + (step - LAG) * SPACING, block.h + at.h, block.w + w);
+        }
+    }
+
+    __device__ __forceinline__ void write(int step) {
+        const u32 buffer = buffer_of(a, step);
+        plane = opaque(plane);
+#pragma unroll 1
+        for (int round = 0; round < ROUNDS; round++) {
+            const entry at = entry_at(round);
+            if (at.offset[0] == NOWHERE) continue;
+            output_vector vector;
+            vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
+            float sums[OUT_VECTOR];
+            if (read_vector(a, sums, buffer + at.sums) != 0) {
+                recompute(round, step);
+                read_vector(a, sums, buffer + at.sums);
+            }
+            channel_terms terms[STEP_CHANNEL];
+#pragma unroll
+            for (int i = 0; i < STEP_CHANNEL; i++)
+                terms[i] = load_channel_terms(a.conv, block.channel + at.channel + i);
+            vector.store(a.conv, plane, at.offset[0], sums, terms);
+        }
+        plane += output_of(a.conv).stride[2] * (SPACING * OUT_BYTES);
+        residual += a.conv.residual.stride[2] * (SPACING * OUT_BYTES);
+    }
+};
 
 CHANWISE_KERNEL(chanwise_banded) {
     const block_place block = place_block(a);
@@ -118,30 +181,31 @@ CHANWISE_KERNEL(chanwise_banded) {
     const worker_place worker = place_worker(a, threadIdx.x / 32);
     const bool works = has_outputs(a, block, worker);
     const planar_tile<source_format> source(a.source, source_channel(worker.channel), worker);
+    writer output(a, block);
     banded_filter filter;
     __syncthreads();
     filter.load(a, worker.channel);
 
+    /* The planes under way take turns in `sums`. Each turn has its own code, which moves nothing.
+     */
     float sums[SLOTS][4 * STRIPS] = {};
+    int oldest = 0;
+    const u32 own_sums = opaque(sum_address(a, worker.channel, worker.h + threadIdx.x % 32 / 4,
+                                            worker.w + threadIdx.x % 4 * 2));
     const int steps = block.steps + LAG;
 #pragma unroll 1
     for (int loaded = planes.begin; loaded <= steps + source.DELAY; loaded++) {
         const u32 stage = planes.acquire(loaded);
         const int step = loaded - source.DELAY;
         if (loaded < planes.end) source.transpose(stage, loaded);
-        if (step > LAG) store_plane(a, block, step - 1);
+        if (step > LAG) output.write(step - 1);
         if (!works || step < planes.begin || step >= steps) continue;
-        roll(sums);
 #pragma unroll
-        for (int th = 0; th < TAPS_H && step < planes.end; th++) {
-            u32 columns[2 * STRIPS + 2];
-            source.load<false, STRIPS + 1>(columns, stage, step, th * axis_h().dilation);
-#pragma unroll
-            for (int i = 0; i < STRIPS * SLOTS; i++) {
-                const int strip = i / SLOTS, slot = i % SLOTS;
-                mma_16x8x16(sums[slot] + 4 * strip, columns + 2 * strip, filter.at[LAG - slot][th]);
-            }
+        for (int phase = 0; phase < SLOTS; phase++) {
+            if (phase != oldest) continue;
+            if (step < planes.end) add_products(sums, phase, filter, source, stage, step);
+            leave_sums(a, own_sums + buffer_of(a, step), sums[phase]);
         }
-        leave_sums(a, worker, step, sums[0]);
+        oldest = oldest < LAG ? oldest + 1 : 0;
     }
 }

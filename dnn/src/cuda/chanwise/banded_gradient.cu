@@ -70,7 +70,11 @@ CHANWISE_KERNEL(chanwise_banded_gradient) {
         if (loaded < planes.end) source.transpose(stage, loaded);
         if (loaded < block.steps) gradient.transpose(planes.gradient_in(stage), loaded);
         if (!works || step < 0) continue;
-        roll(y);
+#pragma unroll
+        for (int i = 0; i < SLOTS * 2 * STRIPS; i++) {
+            const int slot = i / (2 * STRIPS), at = i % (2 * STRIPS);
+            y[slot][at] = slot < LAG ? y[slot + 1][at] : 0;
+        }
         if (step < block.steps)
             gradient.load<true, STRIPS>(y[LAG], planes.gradient_in(stage), step, 0);
         if (HAS_BIAS_GRADIENT) sums.add_to_bias(y[LAG]);

@@ -4,7 +4,7 @@
  * In a filter gradient, "output" means y, whose gradient is read.
  *
  * Constants: AXIS_D, _H and _W (chanwise_axis), SPACING, MULTIPLIER, CHANNELS, TILE_H, TILE_W,
- * CHANNELS_FIRST (neighbouring workers differ in channel), MOST_THREADS. */
+ * CHANNELS_FIRST (neighbouring workers differ in channel), MOST_THREADS, OFFSET_TYPE. */
 #ifndef VOX_CUDA_CHANWISE_BLOCK_CUH
 #define VOX_CUDA_CHANWISE_BLOCK_CUH
 
@@ -27,6 +27,9 @@ constexpr int SLOTS = (LAG + 1) * PLANES_OUT; /* output planes under way, oldest
 constexpr int SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32, SUM_BYTES = sizeof(sum_t);
 /* The source channels that add up in one output channel. */
 constexpr int SUMMED = BACKWARD ? MULTIPLIER : 1;
+
+typedef OFFSET_TYPE offset_t; /* in elements, within a block's part of a plane */
+constexpr offset_t NOWHERE = (offset_t)(1ull << (8 * sizeof(offset_t) - 1));
 
 VOX_INLINE int quotient(int x, const chanwise_divisor &by) {
     return (int)((u32)x * by.inverse >> CHANWISE_INVERSE_BITS);
@@ -69,7 +72,7 @@ VOX_INLINE block_place place_block(const chanwise_arguments &a) {
     const int walk = take(rest, a.blocks[3]);
     block.d = walk / SPACING * a.run * PLANES_OUT * SPACING + walk % SPACING;
     block.n = (int)rest;
-    block.steps = min(a.run, ceil_div(a.end[0] - block.d, PLANES_OUT * SPACING));
+    block.steps = (int)opaque(min(a.run, ceil_div(a.size[0] - block.d, PLANES_OUT * SPACING)));
     return block;
 }
 
@@ -96,14 +99,7 @@ VOX_INLINE worker_place place_worker(const chanwise_arguments &a, int number) {
 VOX_INLINE bool has_outputs(const chanwise_arguments &a, const block_place &block,
                             const worker_place &worker) {
     return worker.channel < output_channels(a.conv) - block.channel &&
-           worker.h < a.end[1] - block.h && worker.w < a.end[2] - block.w;
-}
-
-/* Whether the block computes index `at` of an output axis. A data gradient leaves out the border
- * that padding other than zeros folds back onto. */
-VOX_INLINE bool is_wanted(const chanwise_arguments &a, int axis, u32 at) {
-    const int padding = axis == 0 ? PADDING_D : axis == 1 ? PADDING_H : PADDING_W;
-    return at < (u32)a.end[axis] && (!BACKWARD || !padding || at >= (u32)a.begin[axis]);
+           worker.h < a.size[1] - block.h && worker.w < a.size[2] - block.w;
 }
 
 #endif

@@ -9,15 +9,15 @@
 #include "cuda/chanwise/tiling.h"
 #include "cuda/kernel/stage.h"
 
-enum { MOST_SPAN = 4096, MOST_STRIDE = 16, MOST_TAPS = 1 << 15, BORDER_THREADS = 256 };
+enum { MOST_SPAN = 4096, MOST_STRIDE = 16, MOST_TAPS = 1 << 15 };
 
 _Static_assert(sizeof(chanwise_tiling) <= sizeof((vox_variant *)0)->choice, "a tiling is a choice");
 
 typedef struct state {
     vox_problem problem;
     chanwise_arguments arguments;
-    const vox_kernel *kernel, *border;
-    vox_launch launch, border_launch;
+    const vox_kernel *kernel;
+    vox_launch launch;
     vox_reduce reduce;
 } state;
 
@@ -25,6 +25,11 @@ static bool refuses_geometry(vox_query *query, const vox_problem *problem) {
     const int64_t *w = problem->operand[VOX_W].size;
     if (w[1] != 1) {
         vox_refuse(query, "needs one input channel per group");
+        return true;
+    }
+    if (problem->pass == VOX_BACKWARD_DATA &&
+        vox_problem_features(problem) & VOX_FEATURE_PADDING_MODES) {
+        vox_refuse(query, "needs zero padding in a data gradient; fold/chanwise takes the rest");
         return true;
     }
     for (int axis = 0; axis < 3; axis++)
@@ -104,13 +109,6 @@ static vox_status compile(vox_plan *plan, const char *name, const vox_text *cons
     return vox_cuda_kernel(plan, file, entry, constants, kernel);
 }
 
-static bool has_border(const chanwise_job *job) {
-    for (int axis = 0; axis < 3; axis++)
-        if (job->end[axis] - job->begin[axis] < job->problem.operand[job->output].size[2 + axis])
-            return true;
-    return false;
-}
-
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memory) {
     static const char *const kernels[2][2] = {{"direct", "direct_gradient"},
                                               {"banded", "banded_gradient"}};
@@ -127,16 +125,13 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
     s->launch = (vox_launch){.grid = {(unsigned)layout.blocks},
                              .threads = (unsigned)layout.threads,
                              .shared_bytes = (unsigned)layout.shared_bytes};
-    s->border_launch = (vox_launch){.grid = {4 * (unsigned)job.device->info.processors, 3},
-                                    .threads = BORDER_THREADS};
 
     vox_text constants = {0};
     vox_define_problem(&constants, &job.problem);
-    vox_status status = has_border(&job) ? compile(plan, "border", &constants, &s->border) : VOX_OK;
     define_job(&constants, &job);
     define_tiling(&constants, &job, &tiling, &layout);
-    if (status == VOX_OK)
-        status = compile(plan, kernels[tiling.banded][job.is_gradient], &constants, &s->kernel);
+    const vox_status status =
+        compile(plan, kernels[tiling.banded][job.is_gradient], &constants, &s->kernel);
     vox_text_free(&constants);
     if (status != VOX_OK || !job.is_gradient) return status;
     const vox_partials partials = vox_chanwise_partials(&job, &layout);
@@ -151,13 +146,9 @@ static vox_status run(const vox_plan *plan, const void *memory, const vox_buffer
     chanwise_arguments arguments = s->arguments;
     vox_conv_bind(&arguments.conv, &s->problem, buffers->operand);
     arguments.sums = buffers->workspace;
-    vox_status status =
-        s->launch.grid[0] ? vox_cuda_launch(s->kernel, &s->launch, &arguments, stream) : VOX_OK;
-    if (status == VOX_OK && s->border)
-        status = vox_cuda_launch(s->border, &s->border_launch, &arguments, stream);
-    if (status == VOX_OK && s->reduce.kernel)
-        status = vox_reduce_run(&s->reduce, &arguments.conv, arguments.sums, stream);
-    return status;
+    const vox_status status = vox_cuda_launch(s->kernel, &s->launch, &arguments, stream);
+    if (status != VOX_OK || !s->reduce.kernel) return status;
+    return vox_reduce_run(&s->reduce, &arguments.conv, arguments.sums, stream);
 }
 
 const vox_algorithm vox_cuda_chanwise = {

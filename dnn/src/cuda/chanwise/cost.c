@@ -204,22 +204,11 @@ static double memory_seconds(const chanwise_job *job, const chanwise_tiling *t,
                            sectors * FIT.sector_clocks / info->processors / clock_rate(info));
 }
 
-/* The border of a data gradient takes the reference's slow path. */
-static double border_seconds(const chanwise_job *job) {
-    const vox_tensor *output = &job->problem.operand[job->output];
-    double inner = 1;
-    for (int axis = 0; axis < 3; axis++)
-        inner *= (double)(job->end[axis] - job->begin[axis]) / (double)output->size[2 + axis];
-    if (inner == 1) return 0;
-    return job->device->launch_seconds +
-           (1 - inner) * 100 * vox_problem_flops(&job->problem) / job->device->info.flops_per_s[1];
-}
-
 double vox_chanwise_seconds(const chanwise_job *job, const chanwise_tiling *t,
                             const chanwise_layout *l) {
     const double compute = compute_clocks(job, t, l) / clock_rate(&job->device->info);
     const double seconds = 1e-6 * FIT.launch_us + blend(compute, memory_seconds(job, t, l));
-    if (!job->is_gradient) return seconds + border_seconds(job);
+    if (!job->is_gradient) return seconds;
     const vox_partials partials = vox_chanwise_partials(job, l);
     return seconds + vox_reduce_seconds(job->device, &job->problem, &partials);
 }

@@ -20,62 +20,82 @@ struct filter_part {
     }
 };
 
+/* Stores a thread's outputs, in vectors. */
 struct writer {
     static constexpr int STEP_W = CHANNELS_FIRST ? 1 : OUT_VECTOR;
     static constexpr int PER_COLUMN = CHANNELS_FIRST ? CHANNELS / OUT_VECTOR : CHANNELS;
-    static constexpr int PER_ROW = TILE_W / STEP_W * PER_COLUMN;
-    const chanwise_arguments &a;
-    const int n, channel, first_d, h, w;
+    static constexpr int PER_ROW = TILE_W / STEP_W * PER_COLUMN, VECTORS = TILE_H * PER_ROW;
+    const vox_conv &conv;
+    char *plane; /* the thread's first output in the next plane */
+    const char *residual;
+    int planes_left;
+    u32 is_inside[ceil_div(VECTORS, 32)] = {}; /* a bit for each vector */
     channel_terms terms[CHANNELS];
 
-    __device__ writer(const chanwise_arguments &a_, const block_place &block,
-                      const worker_place &worker)
-        : a(a_), n(block.n), channel(block.channel + worker.channel), first_d(block.d),
-          h(block.h + worker.h), w(block.w + worker.w) {}
-
-    __device__ __forceinline__ void load_terms() {
-#pragma unroll
-        for (int i = 0; i < CHANNELS; i++) terms[i] = load_channel_terms(a.conv, channel + i);
+    static __device__ constexpr int column_of(int i) { return i % PER_ROW / PER_COLUMN * STEP_W; }
+    static __device__ constexpr int channel_of(int i) {
+        return i % PER_COLUMN * (CHANNELS / PER_COLUMN);
     }
 
-    /* Calls use(number, row, column, channel) for each vector of a plane that is wanted. */
-    template <typename Use> __device__ __forceinline__ void for_each_vector(Use use) const {
+    __device__ __forceinline__ writer(const chanwise_arguments &a, const block_place &block,
+                                      const worker_place &worker)
+        : conv(a.conv), planes_left(ceil_div(a.size[0] - block.d, SPACING)) {
+        const int channel = block.channel + worker.channel, h = block.h + worker.h,
+                  w = block.w + worker.w;
+        const vox_view &out = output_of(conv);
+        plane = out.data + view_offset(out, block.n, channel, block.d, h, w) * OUT_BYTES;
+        residual = conv.residual.data +
+                   view_offset(conv.residual, block.n, channel, block.d, h, w) * OUT_BYTES;
 #pragma unroll
-        for (int i = 0; i < TILE_H * PER_ROW; i++) {
-            const int row = i / PER_ROW, column = i % PER_ROW / PER_COLUMN * STEP_W;
-            if (is_wanted(a, 1, h + row) && is_wanted(a, 2, w + column))
-                use(i, row, column, i % PER_COLUMN * (CHANNELS / PER_COLUMN));
+        for (int i = 0; i < VECTORS; i++)
+            if (i / PER_ROW < a.size[1] - h && column_of(i) < a.size[2] - w)
+                is_inside[i / 32] |= 1u << i % 32;
+#pragma unroll
+        for (int i = 0; i < CHANNELS; i++)
+            terms[i] = load_channel_terms(conv, min(channel + i, output_channels(conv) - 1));
+    }
+
+    /* Calls use(number, row, column, channel) for each vector of a plane that is inside it. */
+    template <typename Use> __device__ __forceinline__ void for_each_vector(Use use) const {
+        u32 bits = 0;
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++) {
+            if (i % 32 == 0) bits = opaque(is_inside[i / 32]);
+            if (bits & 1u << i % 32) use(i, i / PER_ROW, column_of(i), channel_of(i));
         }
     }
 
     /* The residual may be the output, so the compiler would not move its loads ahead of stores. */
-    __device__ __forceinline__ void write_plane(const sum_t (&sums)[TILE_H][TILE_W][CHANNELS],
-                                                int d) const {
-        const vox_view &out = output_of(a.conv);
-        output_vector vectors[TILE_H * PER_ROW];
-        for_each_vector([&](int i, int row, int column, int c) {
-            vectors[i].load_residual(a.conv,
-                                     view_offset(a.conv.residual, n, channel, d, h, w) +
-                                         view_offset(a.conv.residual, 0, c, 0, row, column));
-        });
-        char *first = out.data + view_offset(out, n, channel, d, h, w) * OUT_BYTES;
-        for_each_vector([&](int i, int row, int column, int c) {
+    __device__ __forceinline__ void write_plane(const sum_t (&sums)[TILE_H][TILE_W][CHANNELS]) {
+        const vox_view &out = output_of(conv);
+        output_vector vectors[VECTORS];
+        if (HAS_RESIDUAL)
+            for_each_vector([&](int i, int h, int w, int c) {
+                vectors[i].load_residual(residual, view_offset(conv.residual, 0, c, 0, h, w));
+            });
+        char *rows[TILE_H];
+#pragma unroll
+        for (int h = 0; h < TILE_H; h++)
+            rows[h] = opaque(h == 0 ? plane : rows[h - 1] + out.stride[3] * OUT_BYTES);
+        for_each_vector([&](int i, int h, int w, int c) {
             sum_t values[OUT_VECTOR];
 #pragma unroll
             for (int j = 0; j < OUT_VECTOR; j++)
-                values[j] = CHANNELS_FIRST ? sums[row][column][c + j] : sums[row][column + j][c];
-            const i64 offset = row * out.stride[3] + c * out.stride[1] + column * (i64)OUT_STRIDE_W;
-            vectors[i].store(a.conv, first + offset * OUT_BYTES, values, terms + c);
+                values[j] = CHANNELS_FIRST ? sums[h][w][c + j] : sums[h][w + j][c];
+            vectors[i].store(conv, rows[h], c * out.stride[1] + w * (i64)OUT_STRIDE_W, values,
+                             terms + c);
         });
+        plane += out.stride[2] * (SPACING * OUT_BYTES);
+        residual += conv.residual.stride[2] * (SPACING * OUT_BYTES);
     }
 
     /* Writes the planes that a step has completed. */
-    __device__ __forceinline__ void write(const slots &sums, int step) const {
+    __device__ __forceinline__ void write(const slots &sums, int step) {
+        if (step < LAG) return;
 #pragma unroll
-        for (int slot = 0; slot < PLANES_OUT; slot++) {
-            const int d = first_d + ((step - LAG) * PLANES_OUT + slot) * SPACING;
-            if (step >= LAG && is_wanted(a, 0, d)) write_plane(sums.at[slot], d);
-        }
+        for (int slot = 0; slot < PLANES_OUT; slot++)
+            if (slot == 0 || (step - LAG) * PLANES_OUT + slot < planes_left)
+                write_plane(sums.at[slot]);
     }
 };
 
@@ -91,7 +111,7 @@ CHANWISE_KERNEL(chanwise_direct) {
     const window source(planes, worker);
     const int channel_bytes = source_format::PIXEL ? (int)IN_BYTES : a.source.channel_pitch.value;
     writer output(a, block, worker);
-    if (works) output.load_terms();
+
     filter_part filter;
     __syncthreads();
     if (RESIDENT) filter.load(a, worker.channel, 0);

@@ -36,20 +36,6 @@ static chanwise_axis axis_of(const vox_problem *problem, int axis) {
     return (chanwise_axis){taps, 1, stride, dilation, (taps - 1) * dilation - pad};
 }
 
-/* Narrows a data gradient's outputs to those that the padding does not copy. */
-static void leave_out_border(const vox_problem *problem, int axis, int *begin, int *end) {
-    const int64_t before = problem->pad_before[axis], after = vox_max(problem->pad_after[axis], 0);
-    int64_t first = 0, last = 0;
-    switch (problem->padding[axis]) {
-    case VOX_PAD_ZEROS: break;
-    case VOX_PAD_REPLICATE: first = before > 0, last = after > 0; break;
-    case VOX_PAD_REFLECT: first = before ? before + 1 : 0, last = after ? after + 1 : 0; break;
-    case VOX_PAD_CIRCULAR: first = after, last = before; break;
-    }
-    *begin = (int)vox_min(first, *end);
-    *end = (int)vox_max(*end - last, *begin);
-}
-
 void vox_chanwise_job(const vox_device *device, const vox_problem *problem, chanwise_job *job) {
     const bool backward = problem->pass == VOX_BACKWARD_DATA;
     *job = (chanwise_job){
@@ -70,8 +56,7 @@ void vox_chanwise_job(const vox_device *device, const vox_problem *problem, chan
     job->sum_bytes = job->bytes == 8 ? 8 : 4;
     for (int axis = 0; axis < 3; axis++) {
         job->axis[axis] = axis_of(problem, axis);
-        job->end[axis] = (int)output->size[2 + axis];
-        if (backward) leave_out_border(problem, axis, &job->begin[axis], &job->end[axis]);
+        job->size[axis] = (int)output->size[2 + axis];
     }
     if (problem->stride[0] == 1) {
         job->spacing = job->axis[0].dilation;

@@ -226,8 +226,8 @@ static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, cha
         .pads_h = pads && problem->padding[1],
         .pads_w = pads && problem->padding[2],
     };
-    const need gradient = {
-        .tensor = &problem->operand[VOX_Y],
+    const need output = {
+        .tensor = &problem->operand[job->output],
         .channels = channels,
         .rows = rows,
         .columns = columns,
@@ -236,8 +236,10 @@ static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, cha
         .worker_columns = t->width,
     };
     l->gradient.vector = 1;
+    l->wide_offsets = t->banded && (needs_wide_offsets(output.tensor, &output) ||
+                                    needs_wide_offsets(&problem->operand[VOX_RESIDUAL], &output));
     return lay_out_tile(job, t, &source, l, true) &&
-           (!job->is_gradient || lay_out_tile(job, t, &gradient, l, false));
+           (!job->is_gradient || lay_out_tile(job, t, &output, l, false));
 }
 
 static int out_vector(const chanwise_job *job, const chanwise_tiling *t) {
@@ -247,12 +249,12 @@ static int out_vector(const chanwise_job *job, const chanwise_tiling *t) {
     int64_t bits = vox_tensor_vector(output, axis) | output->size[axis];
     if (residual->dtype) bits |= vox_tensor_vector(residual, axis);
     if (job->channels_first) return lowest_bit(bits | (t->banded ? t->lanes : t->channels));
-    return lowest_bit(bits | t->width | job->begin[2] | job->end[2]);
+    return lowest_bit(bits | t->width);
 }
 
 static int reserve(int64_t *used, int64_t bytes) {
     const int64_t start = *used;
-    *used += vox_round_up(bytes, 16);
+    *used += vox_round_up(bytes, 32);
     return (int)start;
 }
 
@@ -260,7 +262,9 @@ static void reserve_for_tile(const chanwise_job *job, const chanwise_layout *l,
                              const chanwise_format *format, int tables, chanwise_tile *tile,
                              int64_t *used) {
     const int64_t copies = tile->bytes / (format->vector * job->bytes);
-    tile->table = reserve(used, tables * copies * (l->wide_offsets ? 8 : 4));
+    tile->table_bytes =
+        (int)vox_round_up(copies, (int64_t)CHANWISE_BATCH * l->threads) * (l->wide_offsets ? 8 : 4);
+    tile->table = reserve(used, (int64_t)tables * tile->table_bytes);
     tile->planar = reserve(used, 2L * format->pixel * tile->planar_channel_pitch);
 }
 
@@ -293,6 +297,10 @@ static int64_t lay_out_shared(const chanwise_job *job, const chanwise_tiling *t,
     a->out_row_pitch = 4 * odd_multiple(t->columns * t->width, 8);
     a->out_channel_pitch = a->out_row_pitch * t->rows * t->height + (job->channels_first ? 8 : 0);
     a->out = reserve(&used, 2L * t->lanes * a->out_channel_pitch);
+    const int entry =
+        (l->wide_offsets ? 16 : 8) * (job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1);
+    a->out_table =
+        reserve(&used, (int64_t)ceil_div(t->width / 2, l->out_vector) * l->threads * entry);
     return used;
 }
 
@@ -302,18 +310,15 @@ static void lay_out_grid(const chanwise_job *job, const chanwise_tiling *t, chan
     a->rows = divisor_of(t->rows);
     a->columns = divisor_of(t->columns);
     a->rows_first = job->channels_first && t->width % 2 == 0;
-    const int steps = (int)vox_max(ceil_div(job->end[0], job->axis[0].up * job->spacing), 1);
+    const int steps = ceil_div(job->size[0], job->axis[0].up * job->spacing);
     a->run = ceil_div(steps, t->runs);
     a->blocks[0] = ceil_div(job->channels, t->lanes * t->channels);
-    a->blocks[1] = ceil_div(job->end[2], t->columns * t->width);
-    a->blocks[2] = ceil_div(job->end[1], t->rows * t->height);
+    a->blocks[1] = ceil_div(job->size[2], t->columns * t->width);
+    a->blocks[2] = ceil_div(job->size[1], t->rows * t->height);
     a->blocks[3] = ceil_div(steps, a->run) * job->spacing;
     l->slices = job->problem.operand[VOX_X].size[0] * a->blocks[1] * a->blocks[2] * a->blocks[3];
     l->blocks = l->slices * a->blocks[0];
-    for (int axis = 0; axis < 3; axis++) {
-        a->begin[axis] = job->begin[axis];
-        a->end[axis] = job->end[axis];
-    }
+    for (int axis = 0; axis < 3; axis++) a->size[axis] = job->size[axis];
 }
 
 /* What a direct kernel unrolls, which bounds its code and its time to compile. */

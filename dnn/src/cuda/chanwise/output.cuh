@@ -8,20 +8,19 @@
 struct output_vector {
     u32 residual[words_of(OUT_DTYPE, OUT_VECTOR)] = {};
 
-    __device__ __forceinline__ void load_residual(const vox_conv &conv, i64 offset) {
-        if (HAS_RESIDUAL)
-            load_words<OUT_BYTES * OUT_VECTOR>(residual, conv.residual.data + offset * OUT_BYTES);
+    __device__ __forceinline__ void load_residual(const char *from, i64 offset) {
+        if (HAS_RESIDUAL) load_words<OUT_BYTES * OUT_VECTOR>(residual, from + offset * OUT_BYTES);
     }
 
     /* `terms` are those of its first channel and any that follow. */
-    __device__ __forceinline__ void store(const vox_conv &conv, char *to, const sum_t *sums,
-                                          const channel_terms *terms) const {
+    __device__ __forceinline__ void store(const vox_conv &conv, char *to, i64 offset,
+                                          const sum_t *sums, const channel_terms *terms) const {
         sum_t values[OUT_VECTOR];
 #pragma unroll
         for (int i = 0; i < OUT_VECTOR; i++)
             values[i] = finish(conv, sums[i], terms[CHANNELS_FIRST ? i : 0],
                                unpack<OUT_DTYPE>(residual, i));
-        store_values<OUT_DTYPE, OUT_VECTOR>(to, 0, values);
+        store_values<OUT_DTYPE, OUT_VECTOR>(to, offset, values);
     }
 };
 

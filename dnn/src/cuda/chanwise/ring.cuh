@@ -4,7 +4,7 @@
  * included, is worked out once and kept in a table. Zero padding is never written: the ring starts
  * out as zeros.
  *
- * Constants: OFFSET_TYPE, which holds an offset within a tile, and SOURCE_FORMAT and
+ * Constants: SOURCE_FORMAT and
  * GRADIENT_FORMAT, the arguments of tile_format. */
 #ifndef VOX_CUDA_CHANWISE_RING_CUH
 #define VOX_CUDA_CHANWISE_RING_CUH
@@ -25,9 +25,6 @@ template <int VECTOR_, int PIXEL_, int MARGIN_, bool SKEWED_> struct tile_format
 using source_format = tile_format<SOURCE_FORMAT>;
 using gradient_format = tile_format<GRADIENT_FORMAT>;
 
-typedef OFFSET_TYPE offset_t;
-constexpr offset_t NO_COPY = (offset_t)(1ull << (8 * sizeof(offset_t) - 1));
-
 /* Where a tile lies in its tensor. */
 struct tile_place {
     int n, channel, h, w;
@@ -37,25 +34,24 @@ struct tile_place {
 
 /* Serves one tensor. Each thread reads only the table entries that it wrote. */
 template <typename Format> struct tile_copier {
+    /* cp.async cannot move two bytes, so those wait in registers, many at a time. */
+    static constexpr bool ASYNC = Format::COPY_BYTES > 2;
+    struct alignas(16) batch {
+        offset_t offset[CHANWISE_BATCH];
+    };
     const chanwise_tile &tile;
     const vox_view &view;
     const u32 table;
-    const i64 origin; /* of the tile in plane 0; it may lie outside the tensor */
+    const char *const origin; /* of the tile in plane 0; it may lie outside the tensor */
 
     __device__ tile_copier(const chanwise_tile &tile_, const vox_view &view_, const tile_place &at,
                            int table_number = 0)
         : tile(tile_), view(view_),
-          table(dynamic_shared() + tile.table + table_number * (int)sizeof(offset_t) * copies()),
-          origin(view_offset(view, at.n, at.channel, 0, at.h, at.w)) {}
+          table(dynamic_shared() + tile.table + table_number * tile.table_bytes +
+                threadIdx.x * sizeof(batch)),
+          origin(view.data + view_offset(view, at.n, at.channel, 0, at.h, at.w) * IN_BYTES) {}
 
-    __device__ int copies() const { return (u32)tile.bytes / Format::COPY_BYTES; }
-    __device__ const char *plane(int d) const {
-        return view.data + (origin + d * view.stride[2]) * IN_BYTES;
-    }
-
-    __device__ offset_t &entry(int copy) const {
-        return shared<offset_t>(table + copy * sizeof(offset_t));
-    }
+    __device__ const char *plane(int d) const { return origin + d * (view.stride[2] * IN_BYTES); }
 
     __device__ offset_t offset_of(int copy, const tile_place &at) const {
         int channel = copy * Format::COPY_BYTES;
@@ -67,18 +63,24 @@ template <typename Format> struct tile_copier {
         int w = vox_padded_source(at.w + column, 0, at.width, at.padding_w);
         if (Format::SKEWED) {
             w = at.w + column;
-            if (w <= -Format::VECTOR || w - Format::VECTOR + 1 >= at.width) return NO_COPY;
+            if (w <= -Format::VECTOR || w - Format::VECTOR + 1 >= at.width) return NOWHERE;
         }
         if (channel >= min(tile.channels, at.channels - at.channel) || row >= tile.rows ||
             column >= tile.columns || h == VOX_ZERO_SOURCE || w == VOX_ZERO_SOURCE)
-            return NO_COPY;
+            return NOWHERE;
         return (offset_t)view_offset(view, 0, channel, 0, h - at.h, w - at.w);
     }
 
     __device__ void write_table(const tile_place &at) const {
-#pragma unroll 2
-        for (int copy = threadIdx.x; copy < copies(); copy += blockDim.x)
-            entry(copy) = offset_of(copy, at);
+        int copy = threadIdx.x;
+#pragma unroll 1
+        for (int byte = 0; byte < tile.table_bytes; byte += blockDim.x * sizeof(batch)) {
+            batch entries;
+#pragma unroll
+            for (int i = 0; i < CHANWISE_BATCH; i++, copy += blockDim.x)
+                entries.offset[i] = offset_of(copy, at);
+            shared<batch>(table + byte) = entries;
+        }
     }
 
     __device__ void start_copy(u32 to, const char *from) const {
@@ -91,30 +93,35 @@ template <typename Format> struct tile_copier {
         }
     }
 
-    __device__ void copy_plane(u32 to, int d) const {
-        /* cp.async cannot move two bytes, so those wait in registers, many at a time. */
-        constexpr bool DIRECT = Format::COPY_BYTES > 2;
-        constexpr int BATCH = DIRECT ? 4 : 8;
-        const char *from = plane(d);
+    __device__ void copy_plane(u32 plane_address, int d) const {
+        constexpr int BATCHES = ASYNC ? 1 : 3;
+        const char *from = opaque(plane(d));
+        const u32 step = blockDim.x * Format::COPY_BYTES, table_step = blockDim.x * sizeof(batch);
+        u32 to = plane_address + threadIdx.x * Format::COPY_BYTES, byte = 0;
 #pragma unroll 1
-        for (int first = threadIdx.x; first < copies(); first += BATCH * blockDim.x) {
-            offset_t offset[BATCH];
-            u16 held[BATCH];
+        do {
+            offset_t offset[BATCHES * CHANWISE_BATCH];
+            u16 held[BATCHES * CHANWISE_BATCH];
 #pragma unroll
-            for (int i = 0, copy = first; i < BATCH; i++, copy += blockDim.x)
-                offset[i] = copy < copies() ? entry(copy) : NO_COPY;
+            for (int b = 0; b < BATCHES; b++, byte += table_step) {
+                const bool exists = b == 0 || byte < (u32)tile.table_bytes;
+                const batch entries = shared<batch>(exists ? table + byte : table);
 #pragma unroll
-            for (int i = 0, copy = first; i < BATCH; i++, copy += blockDim.x) {
-                const char *address = from + (i64)offset[i] * IN_BYTES;
-                if constexpr (!DIRECT)
-                    held[i] = offset[i] == NO_COPY ? 0 : *(const u16 *)address;
-                else if (offset[i] != NO_COPY)
-                    start_copy(to + copy * Format::COPY_BYTES, address);
+                for (int i = 0; i < CHANWISE_BATCH; i++)
+                    offset[b * CHANWISE_BATCH + i] = exists ? entries.offset[i] : NOWHERE;
             }
 #pragma unroll
-            for (int i = 0, copy = first; i < BATCH && !DIRECT; i++, copy += blockDim.x)
-                if (offset[i] != NO_COPY) shared<u16>(to + 2 * copy) = held[i];
-        }
+            for (int i = 0; i < BATCHES * CHANWISE_BATCH; i++) {
+                const char *address = from + (i64)offset[i] * IN_BYTES;
+                if constexpr (!ASYNC)
+                    held[i] = offset[i] == NOWHERE ? 0 : *(const u16 *)address;
+                else if (offset[i] != NOWHERE)
+                    start_copy(to + i * step, address);
+            }
+#pragma unroll
+            for (int i = 0; i < BATCHES * CHANWISE_BATCH; i++, to += step)
+                if (!ASYNC && offset[i] != NOWHERE) shared<u16>(to) = held[i];
+        } while (byte < (u32)tile.table_bytes);
     }
 };
 
@@ -133,8 +140,8 @@ VOX_INLINE tile_place place_source(const chanwise_arguments &a, const block_plac
             a.conv.groups * SUMMED,
             size[1],
             size[2],
-            BACKWARD ? VOX_PAD_ZEROS : PADDING_H,
-            BACKWARD ? VOX_PAD_ZEROS : PADDING_W};
+            PADDING_H,
+            PADDING_W};
 }
 
 VOX_INLINE tile_place place_gradient(const chanwise_arguments &a, const block_place &block) {
@@ -145,7 +152,7 @@ VOX_INLINE tile_place place_gradient(const chanwise_arguments &a, const block_pl
 /* A stage holds a step's PLANES_IN source planes and then, in a filter gradient, its plane of y. */
 struct ring {
     static constexpr bool HAS_GRADIENT = PASS == VOX_BACKWARD_FILTER;
-    static constexpr int PADDING = BACKWARD ? VOX_PAD_ZEROS : PADDING_D;
+
     const chanwise_arguments &a;
     const block_place &block;
     const tile_copier<source_format> source, frames;
@@ -158,25 +165,25 @@ struct ring {
         : a(a_), block(block_), source(a.source, source_of(a.conv), place_source(a, block)),
           frames(a.source, a.conv.frames, place_source(a, block), 1),
           gradient(a.gradient, a.conv.y, place_gradient(a, block)),
-          first_plane(advance(axis_d(), block.d) + first_source(axis_d())),
+          first_plane((int)opaque(advance(axis_d(), block.d) + first_source(axis_d()))),
           depth(BACKWARD ? a.conv.out[0] : a.conv.in[0]), begin(0), end(block.steps + LAG) {}
 
     __device__ int lowest_plane() const { return HAS_FRAMES ? -a.conv.frame_count : 0; }
 
     /* Leaves out the steps at either end that would read nothing but zeros. */
     __device__ void skip_padding() {
-        if (PADDING != VOX_PAD_ZEROS) return;
+        if (PADDING_D != VOX_PAD_ZEROS) return;
         const int zeros = max(lowest_plane() - first_plane, 0);
         begin = min(ceil_div(zeros, SPACING) / PLANES_IN, LAG);
-        end = max(begin, min(end, ceil_div(depth - first_plane, SPACING * PLANES_IN)));
+        end = (int)opaque(max(begin, min(end, ceil_div(depth - first_plane, SPACING * PLANES_IN))));
     }
 
     /* The index in the source of plane `p` of a step, or VOX_ZERO_SOURCE. */
     __device__ int source_plane(int step, int p) const {
         const int number = step * PLANES_IN + p;
-        if (number >= (block.steps - 1) * PLANES_IN + reach(axis_d(), PLANES_OUT))
+        if (PLANES_IN > 1 && number >= (block.steps - 1) * PLANES_IN + reach(axis_d(), PLANES_OUT))
             return VOX_ZERO_SOURCE;
-        return vox_padded_source(first_plane + number * SPACING, lowest_plane(), depth, PADDING);
+        return vox_padded_source(first_plane + number * SPACING, lowest_plane(), depth, PADDING_D);
     }
 
     __device__ int gradient_plane(int step) const { return block.d + step * SPACING; }
@@ -187,7 +194,8 @@ struct ring {
 
     __device__ void fill(int step, u32 stage) const {
 #pragma unroll 1
-        for (int p = 0; p < PLANES_IN && step < end; p++) {
+        for (int p = 0; p < PLANES_IN; p++) {
+            if (step >= end) break;
             const int d = source_plane(step, p);
             const u32 to = stage + p * a.source.bytes;
             if (d == VOX_ZERO_SOURCE)

@@ -29,9 +29,9 @@ static int *choice_in(chanwise_tiling *tiling, int choice) {
 
 /* The workers or runs that would cover the problem along a choice's axis. */
 static int whole_of(const chanwise_job *job, const chanwise_tiling *t, int choice) {
-    const int sizes[] = {job->channels, job->end[1], job->end[2], job->end[0]};
+    const int sizes[] = {job->channels, job->size[1], job->size[2], job->size[0]};
     const int units[] = {t->channels, t->height, t->width, job->axis[0].up * job->spacing};
-    return (int)vox_max(ceil_div(sizes[choice], units[choice]), 1);
+    return ceil_div(sizes[choice], units[choice]);
 }
 
 /* The next larger (or smaller) value worth trying: one that cuts the axis evenly, or a power of

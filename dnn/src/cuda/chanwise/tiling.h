@@ -16,7 +16,7 @@ typedef struct chanwise_job {
     int spacing;            /* interleaved walks along a dilated depth */
     int multiplier, summed; /* filters per group, and source channels per output channel */
     int channels, bytes, sum_bytes;
-    int begin[3], end[3]; /* the outputs that no padding folds back onto */
+    int size[3]; /* the output's */
 } chanwise_job;
 
 /* The choices. The first four shape the kernel, and the rest only its launch. */

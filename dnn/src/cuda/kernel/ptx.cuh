@@ -108,7 +108,7 @@ VOX_INLINE u32 opaque(u32 value) {
     return value;
 }
 
-VOX_INLINE const char *opaque(const char *pointer) {
+template <typename T> VOX_INLINE T *opaque(T *pointer) {
     asm volatile("" : "+l"(pointer));
     __builtin_assume(__isGlobal(pointer));
     return pointer;
