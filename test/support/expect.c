@@ -34,7 +34,8 @@ static void from_cpu_pick(const vox_arena *arena, vox_expected *expected) {
     options.forbid = VOX_NAIVE;
     vox_plan *plan = NULL;
     if (vox_plan_create(cpu, &arena->problem, &options, &plan)) return;
-    vox_arena copy = vox_arena_create(cpu, &arena->problem, vox_plan_info(plan)->workspace, 0);
+    vox_arena copy = vox_arena_create(cpu, &arena->problem, vox_plan_info(plan)->workspace,
+                                      vox_plan_packed_size(plan));
     memcpy(copy.before, arena->before, copy.part[ARENA_PACKED].start);
     const vox_buffers buffers = vox_arena_upload(&copy, plan);
     double *results = vox_test_array(arena->count, sizeof(double));
