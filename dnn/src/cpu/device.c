@@ -91,7 +91,6 @@ vox_status vox_cpu_open(vox_device **device) {
         .instructions = instructions,
         .core_cache_bytes = vox_min(cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 << 10), 2 << 20),
     };
-    vox_watch_forks();
     *device = &cpu->base;
     return VOX_OK;
 }

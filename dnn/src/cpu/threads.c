@@ -22,11 +22,10 @@ static bool is_forked_child;
 
 static void note_fork(void) { is_forked_child = true; }
 
-static void register_fork_handler(void) { pthread_atfork(NULL, NULL, note_fork); }
-
-void vox_watch_forks(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_fork_handler);
+/* OpenMP's threads do not survive a fork, and a child that waited for them would hang, so it works
+ * on the calling thread. Another library may have started them before any handle exists. */
+__attribute__((constructor)) static void watch_forks(void) {
+    pthread_atfork(NULL, NULL, note_fork);
 }
 
 int vox_count_cores(void) { return omp_get_num_procs(); }

@@ -15,8 +15,4 @@ void vox_run_tasks(const vox_cpu *cpu, int64_t count, int slots, vox_task_functi
 /* The cores that this process may use. */
 int vox_count_cores(void);
 
-/* OpenMP's threads do not survive a fork, and a child that waited for them would hang. After this
- * call, a forked child does its work on the calling thread. */
-void vox_watch_forks(void);
-
 #endif

@@ -1,0 +1,163 @@
+/* The CPU's threads: equal bits however the work is shared out, and survival where OpenMP alone
+ * would hang or end the process. */
+#include <fenv.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "support/arena.h"
+#include "support/examine.h"
+
+/* Each is cut into several tasks. */
+static const char *const problems[] = {
+    "c=16,k=24,in=6x14x18,filter=3x3x3,pad=1",
+    "c=3,k=8,in=6x40x40,filter=1x5x5,stride=1x2x2,layout=ndhwc,pass=bwd_data",
+    "n=2,c=20,k=20,groups=20,in=8x16x20,filter=3x3x3,pad=1,dtype=bf16",
+    "c=8,k=8,in=8x24x24,filter=3x3x3,pad=1,pass=bwd_filter",
+    "c=16,k=16,groups=16,in=8x24x24,filter=3x3x3,dtype=f64,layout=ndhwc,pass=bwd_filter",
+    "c=40,k=40,in=4x24x24,filter=1x1x1",
+};
+
+static vox_handle *handle;
+static vox_plan *plan;
+static vox_arena arena;
+static double *expected, *results;
+
+static void run_into(double *to) {
+    const vox_buffers buffers = vox_arena_upload(&arena, plan);
+    ASSERT_OK(vox_plan_run(plan, &buffers, NULL));
+    ck_assert_ptr_null(vox_arena_download(&arena, plan, to));
+}
+
+static bool gives_the_same_bits(void) {
+    run_into(results);
+    return memcmp(results, expected, (size_t)arena.count * sizeof *results) == 0;
+}
+
+/* Leaves the result of one thread in `expected`. */
+static void open_case(const char *text, const char *policy) {
+    const vox_problem problem = vox_test_problem(text);
+    const vox_options options = vox_forcing(policy);
+    handle = vox_test_handle("cpu");
+    ASSERT_OK(vox_plan_create(handle, &problem, &options, &plan));
+    arena = vox_arena_create(handle, &problem, vox_plan_info(plan)->workspace,
+                             vox_plan_packed_size(plan));
+    vox_arena_fill(&arena, VOX_DATA_RANDOM, 1);
+    expected = vox_test_array((size_t)arena.count, sizeof *expected);
+    results = vox_test_array((size_t)arena.count, sizeof *results);
+    ASSERT_OK(vox_cpu_set_threads(handle, 1));
+    run_into(expected);
+    ASSERT_OK(vox_cpu_set_threads(handle, 4));
+}
+
+static void close_case(void) {
+    free(expected);
+    free(results);
+    vox_arena_destroy(&arena);
+    vox_plan_destroy(plan);
+    vox_handle_destroy(handle);
+}
+
+static void backwards(void *calls, int count, void (*body)(void *, int), void *context) {
+    ++*(int *)calls;
+    while (count--) body(context, count);
+}
+
+START_TEST(any_threads_give_the_same_bits) {
+    open_case(problems[_i], "auto");
+    for (int threads = 2; threads < 8; threads++) {
+        ASSERT_OK(vox_cpu_set_threads(handle, threads));
+        ck_assert_msg(gives_the_same_bits(), "%d threads on %s", threads, problems[_i]);
+    }
+    int calls = 0;
+    ASSERT_OK(vox_cpu_set_parallel_for(handle, backwards, &calls));
+    ck_assert(gives_the_same_bits());
+    ck_assert_int_gt(calls, 0);
+    close_case();
+}
+END_TEST
+
+START_TEST(workers_round_as_the_caller_does) {
+    open_case(problems[0], "auto");
+    ck_assert(gives_the_same_bits());
+    fesetround(FE_UPWARD);
+    ck_assert(!gives_the_same_bits());
+    ASSERT_OK(vox_cpu_set_threads(handle, 1));
+    memcpy(expected, results, (size_t)arena.count * sizeof *results);
+    ck_assert(gives_the_same_bits());
+    close_case();
+}
+END_TEST
+
+static void *do_nothing(void *unused) { return unused; }
+
+/* No address space has room for such a stack. */
+START_TEST(runs_when_no_thread_can_start) {
+    open_case(problems[0], "auto");
+    pthread_attr_t huge;
+    pthread_t thread;
+    pthread_attr_init(&huge);
+    pthread_attr_setstacksize(&huge, (size_t)1 << 60);
+    ck_assert_int_eq(pthread_setattr_default_np(&huge), 0);
+    ck_assert_int_ne(pthread_create(&thread, NULL, do_nothing, NULL), 0);
+    ck_assert(gives_the_same_bits());
+    close_case();
+}
+END_TEST
+
+START_TEST(runs_within_the_callers_parallel_region) {
+    open_case(problems[0], "auto");
+    bool same = false;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+    same = gives_the_same_bits();
+    ck_assert(same);
+    close_case();
+}
+END_TEST
+
+/* The parent's threads are the library's own, or another's from before any handle existed. */
+START_TEST(runs_in_a_forked_child) {
+    int team = 0;
+#pragma omp parallel num_threads(4) reduction(+ : team)
+    team++;
+    ck_assert_int_eq(team, 4);
+    if (_i) open_case(problems[0], "auto");
+    if (_i) ck_assert(gives_the_same_bits());
+    const pid_t child = fork();
+    if (!child) {
+        (void)signal(SIGALRM, SIG_DFL);
+        alarm(60);
+        if (!_i) open_case(problems[0], "auto");
+        _exit(!gives_the_same_bits());
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ck_assert_int_eq(status, 0);
+    if (_i) close_case();
+}
+END_TEST
+
+START_TEST(bad_settings_are_named) {
+    handle = vox_test_handle("cpu");
+    ASSERT_FAILS(vox_cpu_set_threads(handle, -1), VOX_BAD_ARGUMENT, "count");
+    ASSERT_FAILS(vox_cpu_set_threads(NULL, 1), VOX_BAD_ARGUMENT, "handle");
+    vox_handle_destroy(handle);
+    setenv("VOXDNN_CPU_ISA", "mmx", 1);
+    ASSERT_FAILS(vox_handle_create("cpu", &handle), VOX_BAD_ARGUMENT, "baseline");
+}
+END_TEST
+
+Suite *vox_test_suite(void) {
+    Suite *suite = suite_create("cpu");
+    TCase *tests = vox_test_case(suite, "threads");
+    tcase_add_loop_test(tests, any_threads_give_the_same_bits, 0, COUNT(problems));
+    tcase_add_test(tests, workers_round_as_the_caller_does);
+    tcase_add_test(tests, runs_when_no_thread_can_start);
+    tcase_add_test(tests, runs_within_the_callers_parallel_region);
+    tcase_add_loop_test(tests, runs_in_a_forked_child, 0, 2);
+    tcase_add_test(tests, bad_settings_are_named);
+    return suite;
+}
