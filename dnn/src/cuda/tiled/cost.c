@@ -5,7 +5,7 @@
 #include "cuda/tiled/tiling.h"
 
 static const double FLOPS_PER_CYCLE = 4096;
-static const double L2_BYTES_PER_CYCLE = 48;
+static const double L2_BYTES_PER_CYCLE = 40;
 static const double LOAD_LATENCY = 1400;
 static const double STAGE_CYCLES = 40, TILE_CYCLES = 500;
 static const double START_SECONDS = 4.5e-6, CLUSTER_SECONDS = 1e-6;

@@ -44,12 +44,23 @@ static vox_variant variant_of(const shortlist *list, const tiled_choice *choice,
     return variant;
 }
 
+/* Variants that differ only in depth and splits take one place between them. */
+static bool are_alike(const vox_variant *variant, const tiled_choice *choice) {
+    tiled_choice own;
+    memcpy(&own, variant->choice, sizeof own);
+    own.depth = choice->depth, own.splits = choice->splits;
+    return memcmp(&own, choice, sizeof own) == 0;
+}
+
 static void consider(shortlist *list, const tiled_choice *choice, const tiled_tiling *tiling) {
     const double seconds = tiled_seconds(list->device, list->product, tiling);
     if (choice->splits == 1 && (!list->whole.name[0] || seconds < list->whole.seconds))
         list->whole = variant_of(list, choice, tiling, seconds);
-    if (list->count == OFFERED && seconds >= list->best[OFFERED - 1].seconds) return;
-    int place = list->count < OFFERED ? list->count++ : OFFERED - 1;
+    int place = 0;
+    while (place < list->count && place < OFFERED - 1 && !are_alike(&list->best[place], choice))
+        place++;
+    if (place < list->count && seconds >= list->best[place].seconds) return;
+    list->count += place == list->count;
     for (; place > 0 && list->best[place - 1].seconds > seconds; place--)
         list->best[place] = list->best[place - 1];
     list->best[place] = variant_of(list, choice, tiling, seconds);
