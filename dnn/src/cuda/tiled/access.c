@@ -95,12 +95,27 @@ static int64_t upper_corner(const tiled_product *product, const tiled_shape *sha
            product->a.pixels[1 + i];
 }
 
-static bool has_windows(const tiled_product *product) {
-    for (int i = 0; i < 3; i++)
-        if (product->shape.taps[i] > 1 || product->shape.stride[i] > 1 || product->lower[i] != 0 ||
-            product->grid[1 + i] != product->a.pixels[1 + i])
-            return true;
-    return false;
+/* True if each pixel along the axis reads just the place of its own number in A. */
+static bool is_plain(const tiled_product *product, int i) {
+    return product->shape.taps[i] == 1 && product->shape.stride[i] == 1 && product->lower[i] == 0 &&
+           product->grid[1 + i] == product->a.pixels[1 + i];
+}
+
+/* The first of a side's pixel axes from which on all are plain; the batch is number 0. */
+static int first_plain_axis(const tiled_product *product, bool b) {
+    int first = 4;
+    while (first > 1 && (b || is_plain(product, first - 2))) first--;
+    return first;
+}
+
+/* The most pixels that one access can take, if they run along the axes from `first` on. */
+static int pixel_vector(const tiled_tensor *tensor, int first) {
+    if (finest_pixel_stride(tensor) != 1) return 1;
+    int64_t bits = tensor->widest | used(tensor->matrix.group_stride, tensor->groups);
+    for (int place = 0; place < TILED_DIGITS; place++)
+        bits |= used(tensor->matrix.digit_stride[place], tensor->radix[place]);
+    const int64_t run = pixel_run(tensor, first, &bits);
+    return lowest_bit(bits | run);
 }
 
 static bool windows_suit_tma(const tiled_product *product, const tiled_shape *shape) {
@@ -145,15 +160,19 @@ static tiled_access by_threads(const tiled_product *product, const tiled_shape *
 tiled_access tiled_reading(const tiled_product *product, const tiled_shape *shape, bool b,
                            int width) {
     const tiled_tensor *tensor = b ? &product->b : &product->a;
-    const bool plain = b || !has_windows(product);
+    const int first = first_plain_axis(product, b), pixels = pixel_vector(tensor, first);
+    const bool plain = first == 1, has_frames = !b && product->conv.frame_count > 0;
+    const bool has_planar_lines = !product->gradient || shape->depth == 64;
     tiled_access access = {.vector = TMA_VECTOR, .linear = 1, .width = width};
     if (is_f32(shape)) return by_threads(product, shape, b, width);
     if (plain && is_flat(tensor))
         access.mode = TILED_FLAT;
-    else if (plain && is_planar(tensor) && (!product->gradient || shape->depth == 64))
+    else if (plain && is_planar(tensor) && has_planar_lines)
         access.mode = TILED_PLANAR;
     else if (suits_im2col(tensor, width) && (plain || windows_suit_tma(product, shape)))
         access.mode = TILED_IM2COL;
+    else if (pixels > 1 && tensor->linear && has_planar_lines && !has_frames)
+        access.mode = TILED_STREAM, access.vector = pixels;
     else
         return by_threads(product, shape, b, width);
     return access;
@@ -170,14 +189,11 @@ tiled_access tiled_direct(const tiled_product *product, const tiled_tensor *tens
 }
 
 /* The most rows of a tile that lie side by side in the output. */
-static int pixel_vector(const tiled_product *product, const tiled_shape *shape,
-                        const tiled_tensor *out) {
-    if (finest_pixel_stride(out) != 1 || (product->phases > 1 && shape->stride[2] > 1)) return 1;
-    int64_t bits = out->widest | used(out->matrix.group_stride, out->groups) | TILED_HALO(*shape);
-    for (int place = 0; place < TILED_DIGITS; place++)
-        bits |= used(out->matrix.digit_stride[place], out->radix[place]);
-    const int64_t run = pixel_run(out, shape->fold > 1 || product->phases > 1 ? 3 : 1, &bits);
-    return lowest_bit(bits | run);
+static int row_vector(const tiled_product *product, const tiled_shape *shape,
+                      const tiled_tensor *out) {
+    if (product->phases > 1 && shape->stride[2] > 1) return 1;
+    const int first = shape->fold > 1 || product->phases > 1 ? 3 : 1;
+    return lowest_bit(pixel_vector(out, first) | TILED_HALO(*shape));
 }
 
 tiled_access tiled_writing(const tiled_product *product, const tiled_shape *shape,
@@ -188,7 +204,7 @@ tiled_access tiled_writing(const tiled_product *product, const tiled_shape *shap
     if (shape->partial || dtype == VOX_F32) return access;
     if (!access.across) {
         access.mode = TILED_BY_COLUMNS;
-        access.vector = product->gradient ? channel_vector(out) : pixel_vector(product, shape, out);
+        access.vector = product->gradient ? channel_vector(out) : row_vector(product, shape, out);
     } else if (access.vector > 1 && channel_run(out, &bits) >= SECTOR_ELEMENTS) {
         access.mode = TILED_BY_ROWS;
         access.vector = channel_vector(out);

@@ -21,7 +21,8 @@ static double tensor_cycles(const tiled_shape *shape) {
 /* What the producers spend on one side's elements. */
 static double loading_cycles(const tiled_access *access, double elements) {
     switch (access->mode) {
-    case TILED_COPY: return elements / access->vector * 0.25;
+    case TILED_COPY:
+    case TILED_STREAM: return elements / access->vector * 0.25;
     case TILED_GATHER: return elements * (0.06 + 0.08 / access->vector);
     default: return elements / access->width;
     }

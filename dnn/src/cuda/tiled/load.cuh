@@ -22,12 +22,13 @@ template <bool IS_B> struct side {
         BOX_BYTES = 2 * PIXELS * WIDTH,
         PIECE_BYTES = IS_B ? B_BYTES : A_BYTES,
         START = IS_B ? S.pieces * A_BYTES : 0,
-        BY_THREADS = MODE == TILED_COPY || MODE == TILED_GATHER,
+        PLANAR = MODE == TILED_PLANAR || MODE == TILED_STREAM,
+        BY_THREADS = TILED_COPIES(MODE) || MODE == TILED_GATHER,
         /* The rows or columns, and not the reduction, run along a line. */
-        TRANSPOSED = MODE == TILED_FILTER ? TURNED && !S.tf32 : (MODE == TILED_PLANAR) != GRADIENT,
-        LINE = !TRANSPOSED            ? S.depth
-               : MODE == TILED_PLANAR ? 64
-                                      : WIDTH, /* elements */
+        TRANSPOSED = MODE == TILED_FILTER ? TURNED && !S.tf32 : PLANAR != (int)GRADIENT,
+        LINE = !TRANSPOSED ? S.depth
+               : PLANAR    ? 64
+                           : WIDTH, /* elements */
     };
 
     /* From row or column `index` and term `term` of the piece at `address`. */
@@ -43,7 +44,7 @@ typedef side<false> A;
 typedef side<true> B;
 
 enum {
-    COPIES = A::MODE == TILED_COPY || B::MODE == TILED_COPY,
+    COPIES = TILED_COPIES(A::MODE) || TILED_COPIES(B::MODE),
     GATHERS = A::MODE == TILED_GATHER || B::MODE == TILED_GATHER,
     BY_TMA = !A::BY_THREADS || !B::BY_THREADS,
     TEAM_WARPS = 4 * S.producers / S.teams,
@@ -175,6 +176,61 @@ VOX_INLINE void store_rounded(u32 place, u32 *bits) {
     store_words<16>(shared_pointer(place ^ 16), bits + 4);
 }
 
+/* NULL where the pixel reads zeros. `step` is the stride of its channels, if linear. */
+template <typename Side>
+VOX_INLINE const char *locate(const tiled_argument &args, const tile &t, const span &pixels,
+                              const box &b, int row, i64 &step) {
+    const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
+    pixel p = corner_of<Side>(args, pixels.first + row);
+    bool inside = pixels.first + row < pixels.end;
+    step = matrix.digit_stride[0];
+    if (Side::WINDOWED) {
+        const int padding[3] = {PADDING_D, PADDING_H, PADDING_W};
+#pragma unroll
+        for (int i = 0; i < 3; i++) {
+            const int first = HAS_FRAMES && i == 0 ? -args.conv.frame_count : 0;
+            p.at[i] = vox_padded_source(p.at[i] + b.offset[i], first, args.a_size[i], padding[i]);
+            inside = inside && p.at[i] != VOX_ZERO_SOURCE;
+        }
+    }
+    if (!inside) return nullptr;
+    if (!HAS_FRAMES || !Side::WINDOWED || p.at[0] >= 0)
+        return matrix.data + pixel_offset(matrix, t.group, p) * IN_BYTES;
+    const vox_view &frames = args.conv.frames;
+    if (!Side::ACROSS) step = frames.stride[1];
+    return frames.data + view_offset(frames, p.n, t.group * Side::CHANNELS,
+                                     p.at[0] + args.conv.frame_count, p.at[1], p.at[2]) *
+                             IN_BYTES;
+}
+
+/* Leaves boxes as TILED_PLANAR does. A thread keeps to one vector of pixels in each. */
+template <typename Side>
+VOX_INLINE void stream_boxes(const tiled_argument &args, const tile &t, const span &pixels,
+                             int step, u32 stage, int warp) {
+    enum { VECTOR = Side::VECTOR, LANES = 64 / VECTOR, TOGETHER = 32 * TEAM_WARPS / LANES };
+    const int thread = 32 * warp + threadIdx.x % 32, first = thread / LANES;
+#pragma unroll
+    for (int i = 0; i < Side::BOXES * Side::PIXELS / 64; i++) {
+        const box b = box_of<Side>(t, step, GRADIENT ? i : 0);
+        if (!b.exists) break;
+        i64 stride;
+        const int within = thread % LANES * VECTOR;
+        const char *line =
+            locate<Side>(args, t, pixels, b, (GRADIENT ? 0 : 64 * i) + within, stride);
+        const char *from = line + 2 * (b.channel + first) * stride;
+#pragma unroll
+        for (int j = 0; j < Side::WIDTH; j += TOGETHER, from += 2 * TOGETHER * stride) {
+            const int channel = first + j;
+            const u32 place = 128 * (i * Side::WIDTH + channel) + (2 * within ^ channel % 8 * 16);
+            const bool present =
+                line && (Side::CHANNELS % Side::WIDTH == 0 || b.channel + channel < Side::CHANNELS);
+            if (Side::WIDTH % TOGETHER == 0 || channel < Side::WIDTH)
+                copy_async_or_zero<2 * VECTOR>(stage_address(stage) + Side::START + place, from,
+                                               present);
+        }
+    }
+}
+
 /* Loading by a team of warps. A warp takes a job of 32 pixels of a box at a time. Each lane works
  * out where one of them lies, and lanes that run across the channels ask it. */
 template <typename Side> struct thread_loader {
@@ -184,7 +240,7 @@ template <typename Side> struct thread_loader {
         RUNS = Side::WIDTH / RUN,
         READS = RUN / Side::VECTOR,
         BOX_JOBS = Side::PIXELS / 32,
-        JOBS = Side::BY_THREADS ? Side::BOXES * BOX_JOBS : 0,
+        JOBS = Side::BY_THREADS && !Side::PLANAR ? Side::BOXES * BOX_JOBS : 0,
         ROUNDS = (JOBS + TEAM_WARPS - 1) / TEAM_WARPS,
         WORDS = words_of(IN_DTYPE, Side::VECTOR),
     };
@@ -205,33 +261,6 @@ template <typename Side> struct thread_loader {
                (offset ^ (offset >> 3 & TERM_BYTES * Side::WIDTH - 16));
     }
 
-    /* NULL where the pixel reads zeros. `step` is the stride of its channels, if linear. */
-    VOX_INLINE const char *locate(const tiled_argument &args, const tile &t, const span &pixels,
-                                  const box &b, int row, i64 &step) {
-        const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
-        pixel p = corner_of<Side>(args, pixels.first + row);
-        bool inside = pixels.first + row < pixels.end;
-        step = matrix.digit_stride[0];
-        if (Side::WINDOWED) {
-            const int padding[3] = {PADDING_D, PADDING_H, PADDING_W};
-#pragma unroll
-            for (int i = 0; i < 3; i++) {
-                const int first = HAS_FRAMES && i == 0 ? -args.conv.frame_count : 0;
-                p.at[i] =
-                    vox_padded_source(p.at[i] + b.offset[i], first, args.a_size[i], padding[i]);
-                inside = inside && p.at[i] != VOX_ZERO_SOURCE;
-            }
-        }
-        if (!inside) return nullptr;
-        if (!HAS_FRAMES || !Side::WINDOWED || p.at[0] >= 0)
-            return matrix.data + pixel_offset(matrix, t.group, p) * IN_BYTES;
-        const vox_view &frames = args.conv.frames;
-        if (!Side::ACROSS) step = frames.stride[1];
-        return frames.data + view_offset(frames, p.n, t.group * Side::CHANNELS,
-                                         p.at[0] + args.conv.frame_count, p.at[1], p.at[2]) *
-                                 IN_BYTES;
-    }
-
     /* An asynchronous loader needs the stage to be empty here, and any other only in `deposit`. */
     __device__ __forceinline__ void fetch(const tiled_argument &args, const tile &t,
                                           const span &pixels, int step, u32 stage, int warp) {
@@ -245,7 +274,7 @@ template <typename Side> struct thread_loader {
             if (ASYNCHRONOUS && !wanted) break;
             i64 stride;
             const char *own =
-                locate(args, t, pixels, b, job % BOX_JOBS * 32 + threadIdx.x % 32, stride);
+                locate<Side>(args, t, pixels, b, job % BOX_JOBS * 32 + threadIdx.x % 32, stride);
             if (!wanted) own = nullptr;
             if (Side::VECTOR > 1) stride = 1;
             if (Side::LINEAR && own) own += b.channel * stride * IN_BYTES;
@@ -311,6 +340,8 @@ VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, 
     if (BY_TMA && warp == 0 && elect_one()) load_by_tma(args, t, pixels, step, r.stage);
     if (A::MODE == TILED_COPY) a.fetch(args, t, pixels, step, r.stage, warp);
     if (B::MODE == TILED_COPY) b.fetch(args, t, pixels, step, r.stage, warp);
+    if constexpr (A::MODE == TILED_STREAM) stream_boxes<A>(args, t, pixels, step, r.stage, warp);
+    if constexpr (B::MODE == TILED_STREAM) stream_boxes<B>(args, t, pixels, step, r.stage, warp);
     if (COPIES) mbarrier_arrive_after_copies(full_barrier(r.stage));
     if (!GATHERS) return;
     a.deposit(r.stage, warp);

@@ -22,6 +22,7 @@ enum {
     TILED_FLAT,   /* the same, where the pixels are evenly spaced and have no taps */
     TILED_PLANAR, /* by TMA, pixels contiguous */
     TILED_COPY,   /* by asynchronous copies of adjacent channels */
+    TILED_STREAM, /* the same of adjacent pixels, which no tap shifts along the width */
     TILED_GATHER, /* through registers, at any strides; this also splits f32 into pieces */
     TILED_FILTER, /* by TMA, from [piece][group][k][tap][c]; TF32 has the reduction innermost */
     /* How the output is written. */
@@ -94,6 +95,8 @@ typedef struct tiled_argument {
     int first_tap, tap_step; /* tap t of the filter is number first_tap + t * tap_step in b_map */
     long long split_stride;  /* elements between the partial sums of two splits */
 } tiled_argument;
+
+#define TILED_COPIES(mode) ((mode) == TILED_COPY || (mode) == TILED_STREAM)
 
 #define TILED_ROWS(shape) (64 * (shape).consumers * (shape).blocks)
 

@@ -59,7 +59,7 @@ static int gathered(const tiled_shape *shape, bool b, int warps) {
 /* Gives the consumers what their sums need, and fits the producers' work to the rest. */
 static bool settle_registers(tiled_shape *shape) {
     const bool gathers = shape->a.mode == TILED_GATHER || shape->b.mode == TILED_GATHER;
-    const bool copies = shape->a.mode == TILED_COPY || shape->b.mode == TILED_COPY;
+    const bool copies = TILED_COPIES(shape->a.mode) || TILED_COPIES(shape->b.mode);
     const int sums = shape->blocks * shape->tile_columns / 2;
     const int held = shape->pieces > 1 ? 2 * sums + SPARE_FOR_PIECES : sums;
     shape->producers = gathers ? 2 : 1;
