@@ -171,7 +171,8 @@ const char *vox_arena_download(vox_arena *a, const vox_plan *plan, double *resul
         results[i] = vox_load(a->after + a->result_offsets[i], dtype, 0);
         forgive(a, a->result_offsets[i], vox_dtype_size(dtype));
     }
-    forgive(a, a->part[ARENA_PACKED].start, vox_plan_packed_size(plan));
+    forgive(a, a->part[ARENA_PACKED].start,
+            vox_min((int64_t)vox_plan_packed_size(plan), (int64_t)a->part[ARENA_PACKED].bytes));
     forgive(a, a->part[ARENA_WORKSPACE].start, vox_plan_info(plan)->workspace);
     if (memcmp(a->after, a->before, bytes) == 0) return NULL;
     size_t at = 0;
