@@ -89,10 +89,6 @@ if(VOXDNN_COMMAND)
   install(TARGETS voxdnn_command)
 endif()
 
-if(VOXDNN_PYTHON)
-  add_subdirectory(python)
-endif()
-
 if(VOXDNN_TESTS)
   # The examples are a project of their own. Compiling them here too puts them before the linters.
   file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
@@ -101,4 +97,8 @@ if(VOXDNN_TESTS)
 
   enable_testing()
   add_subdirectory(test)
+endif()
+
+if(VOXDNN_PYTHON)
+  add_subdirectory(python)
 endif()

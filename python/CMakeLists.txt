@@ -1,6 +1,5 @@
 # The Python package's compiled parts. A plain build also assembles the whole package in its own
 # python/ folder, ready for PYTHONPATH.
-cmake_minimum_required(VERSION 3.22)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/voxdnn)
 
@@ -22,3 +21,9 @@ file(CREATE_LINK ${PROJECT_BINARY_DIR}/voxdnn ${package}/bin/voxdnn SYMBOLIC)
 
 install(TARGETS voxdnn_binding DESTINATION voxdnn COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS voxdnn_command DESTINATION voxdnn/bin COMPONENT python EXCLUDE_FROM_ALL)
+
+if(VOXDNN_TESTS)
+  add_test(NAME python COMMAND Python::Interpreter -m pytest -p no:cacheprovider
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+endif()

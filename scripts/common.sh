@@ -47,10 +47,12 @@ use_nvrtc() {
     fi
 }
 
-# Makes .venv, with the pinned tools of the named requirements file, and puts it on the PATH.
+# Makes .venv, with PyTorch and the tools, puts it on the PATH, and adds the package to the build.
 use_python() {
-    install_packages python3-venv
+    install_packages python3-venv python3-dev
     [[ -d .venv ]] || python3 -m venv .venv
     PATH=$PWD/.venv/bin:$PATH
-    pip install --quiet --disable-pip-version-check "$@"
+    pip install --quiet --disable-pip-version-check --requirement scripts/requirements.txt
+    configure build -DVOXDNN_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python"
+    export PYTHONPATH=$PWD/build/python
 }

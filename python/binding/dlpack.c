@@ -41,21 +41,12 @@ static vox_dtype dtype_of(const dl_tensor *tensor) {
     }
 }
 
-static PyObject *tuple_of(const int64_t *values, int count) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *value = PyLong_FromLongLong(values[i]);
-        if (!value || PyTuple_SetItem(tuple, i, value) != 0) Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
 static PyObject *read_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const dl_tensor *tensor = tensor_in(capsule);
     if (!tensor) return NULL;
     return Py_BuildValue("KiNN", (unsigned long long)(uintptr_t)tensor->data + tensor->byte_offset,
-                         dtype_of(tensor), tuple_of(tensor->shape, tensor->rank),
-                         tensor->strides ? tuple_of(tensor->strides, tensor->rank)
+                         dtype_of(tensor), vox_py_tuple(tensor->shape, tensor->rank),
+                         tensor->strides ? vox_py_tuple(tensor->strides, tensor->rank)
                                          : Py_NewRef(Py_None));
 }
 

@@ -79,20 +79,16 @@ static PyObject *make_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return NULL;
 }
 
-static int read_address(PyObject *number, void *address) {
-    return (*(void **)address = PyLong_AsVoidPtr(number)) || !PyErr_Occurred();
-}
-
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     vox_plan *plan;
     PyObject *addresses;
     void *stream;
     vox_buffers buffers = {.struct_size = sizeof buffers};
     if (!PyArg_ParseTuple(arguments, "O&O!O&O&", vox_py_plan, &plan, &PyList_Type, &addresses,
-                          read_address, &buffers.workspace, read_address, &stream))
+                          vox_py_address, &buffers.workspace, vox_py_address, &stream))
         return NULL;
     for (Py_ssize_t role = 0; role < PyList_Size(addresses) && role < VOX_ROLES; role++)
-        if (!read_address(PyList_GetItem(addresses, role), &buffers.operand[role])) return NULL;
+        if (!vox_py_address(PyList_GetItem(addresses, role), &buffers.operand[role])) return NULL;
     buffers.workspace_size = vox_plan_info(plan)->workspace;
     PyThreadState *thread = PyEval_SaveThread();
     const vox_status status = vox_plan_run(plan, &buffers, stream);

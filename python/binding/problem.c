@@ -1,8 +1,6 @@
 /* Problems, from their fields or from a string. */
 #include "binding.h"
 
-#include "voxdnn/multiplier.h"
-
 #define THREE(array) &(array)[0], &(array)[1], &(array)[2]
 #define FIVE(array) THREE(array), &(array)[3], &(array)[4]
 
@@ -39,14 +37,12 @@ static int read_operands(PyObject *tuple, void *operands) {
 
 static PyObject *make_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
     vox_problem p = vox_problem_default();
-    const char *multiplier;
-    if (!PyArg_ParseTuple(arguments, "i((LLL)(LLL)(LLL)(LLL)(iii)L)idzO&", &p.pass, THREE(p.stride),
-                          THREE(p.dilation), THREE(p.pad_before), THREE(p.pad_after),
-                          THREE(p.padding), &p.groups, &p.activation, &p.slope, &multiplier,
-                          read_operands, p.operand))
+    if (!PyArg_ParseTuple(arguments, "i((LLL)(LLL)(LLL)(LLL)(iii)L)idO&O&", &p.pass,
+                          THREE(p.stride), THREE(p.dilation), THREE(p.pad_before),
+                          THREE(p.pad_after), THREE(p.padding), &p.groups, &p.activation, &p.slope,
+                          vox_py_multiplier, &p.multiplier, read_operands, p.operand))
         return NULL;
-    const vox_status status = multiplier ? vox_multiplier_find(multiplier, &p.multiplier) : VOX_OK;
-    return status == VOX_OK ? wrap(&p) : vox_py_raise(status);
+    return wrap(&p);
 }
 
 static PyObject *parse_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -1,18 +1,22 @@
 """Fast, reproducible 1D to 3D convolution on NumPy, CuPy and PyTorch arrays.
 
-`voxdnn.torch` has the operators with autograd, and `convert` for whole models.
+`voxdnn.torch` has the operators with autograd, and `convert` for whole models. `voxdnn.signal`
+filters arrays along chosen axes.
 """
 
 import importlib
 from types import ModuleType
 
+from . import signal
 from ._binding import version as __version__
 from ._conv import conv, conv_transpose
+from ._multiplier import Multiplier
 from ._options import options
 from ._pack import Algorithm, Timing, algorithms, info, profile
 
 __all__ = [
     "Algorithm",
+    "Multiplier",
     "Timing",
     "__version__",
     "algorithms",
@@ -21,6 +25,7 @@ __all__ = [
     "info",
     "options",
     "profile",
+    "signal",
 ]
 
 

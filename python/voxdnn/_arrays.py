@@ -1,5 +1,6 @@
 """Arrays of any library, read through DLPack. Outputs and workspace come from that library too."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from ._planning import BF16, F16, F32, F64, WORKSPACE_ALIGNMENT, aligned
 
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13  # DLDeviceType
 _DEFAULT_STREAM = 1  # DLPack's number for it
+_ITEM_BYTES = {F16: 2, BF16: 2, F32: 4, F64: 8}
 _TYPE_NAMES = {F16: "float16", BF16: "bfloat16", F32: "float32", F64: "float64"}
 
 
@@ -21,6 +23,23 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     owner: object  # keeps the memory alive
+
+    def _along(self, axis: int, first: int, size: int, step: int) -> "View":
+        shape, strides = list(self.shape), list(self.strides)
+        address = self.address + first * strides[axis] * _ITEM_BYTES[self.dtype]
+        shape[axis], strides[axis] = size, strides[axis] * step
+        return View(address, self.dtype, tuple(shape), tuple(strides), self.owner)
+
+    def at(self, axis: int, index: int) -> "View":
+        """One position along an axis, which stays."""
+        return self._along(axis, index, 1, 1)
+
+    def flipped(self, axis: int) -> "View":
+        return self._along(axis, max(self.shape[axis] - 1, 0), self.shape[axis], -1)
+
+    def permuted(self, order: Sequence[int]) -> "View":
+        shape, strides = (tuple(of[axis] for axis in order) for of in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
 
 
 def _is_instance(array: object, module: str, name: str) -> bool:
@@ -49,6 +68,22 @@ def _exportable(name: str, array: Any) -> Any:
             raise ValueError(f"{name}: requires a gradient; detach it, or use voxdnn.torch")
         return array.detach().resolve_neg()
     return array
+
+
+def as_floats(first: Any, *others: Any) -> list[Any]:
+    """Arrays or nested lists, in their common floating type and the first one's library."""
+    if _is_instance(first, "torch", "Tensor"):
+        torch = sys.modules["torch"]
+        # PyTorch would read a list as float32.
+        given = (a if isinstance(a, torch.Tensor) else np.array(a) for a in (first, *others))
+        tensors = [torch.as_tensor(array, device=first.device) for array in given]
+        common = functools.reduce(torch.promote_types, (tensor.dtype for tensor in tensors))
+        is_whole = not (common.is_floating_point or common.is_complex)
+        return [tensor.to(torch.float64 if is_whole else common) for tensor in tensors]
+    library = sys.modules["cupy"] if _is_instance(first, "cupy", "ndarray") else np
+    arrays = [library.asanyarray(array) for array in (first, *others)]
+    common = np.result_type(*(array.dtype for array in arrays))
+    return [array.astype(float if common.kind in "biu" else common, copy=False) for array in arrays]
 
 
 class Host:
@@ -101,18 +136,21 @@ class Host:
         with self._first.device:
             return sys.modules["cupy"].empty(shape, type_name)
 
-    def empty(self, shape: Shape, dtype: int, channels_last: bool = False) -> Any:
-        if not channels_last:
-            return self._empty(shape, _TYPE_NAMES[dtype])
-        array = self._empty((shape[0], *shape[2:], shape[1]), _TYPE_NAMES[dtype])
-        order = (0, len(shape) - 1, *range(1, len(shape) - 1))
-        return array.permute(order) if self._is_torch else array.transpose(order)
+    def empty(self, shape: Shape, dtype: int, order: Sequence[int]) -> Any:
+        """An array whose axes lie in memory in that order, the outermost first."""
+        array = self._empty([shape[axis] for axis in order], _TYPE_NAMES[dtype])
+        if list(order) == sorted(order):
+            return array
+        places = [order.index(axis) for axis in range(len(order))]
+        return array.permute(places) if self._is_torch else array.transpose(places)
 
     def workspace(self, size: int) -> tuple[int, object]:
         """An aligned address, and what keeps its memory alive."""
+        if not size:
+            return 0, None
         view = self._export(self._empty((size + WORKSPACE_ALIGNMENT,), "uint8"))
         return aligned(view.address), view.owner
 
     def run(self, plan: "_binding.Plan", workspace: int, views: Sequence[View | None]) -> None:
-        address, _owner = self.workspace(workspace) if workspace else (0, None)
+        address, _owner = self.workspace(workspace)
         _binding.run(plan, [view.address if view else 0 for view in views], address, self.stream)

@@ -1,12 +1,15 @@
+from collections.abc import Callable
 from typing import NewType
 
 from ._geometry import Geometry
 from ._options import Options
 from ._planning import Operand
+from .signal import _Array, _Filtering
 
 Handle = NewType("Handle", object)
 Problem = NewType("Problem", object)
 Plan = NewType("Plan", object)
+SignalPlan = NewType("SignalPlan", object)
 
 version: str
 
@@ -40,3 +43,22 @@ def measure(handle: Handle, plan: Plan, /) -> tuple[float, float, bool]:
 
 def read_dlpack(capsule: object, /) -> tuple[int, int, tuple[int, ...], tuple[int, ...] | None]:
     """Address, vox_dtype (0 for any other type), shape and strides."""
+
+def generate_multiplier(design: int, bits: int, /) -> tuple[str, int]:
+    """Its name and bits, as from the next three."""
+
+def tabulate_multiplier(
+    product: Callable[[float, float], float], bits: int, /
+) -> tuple[str, int]: ...
+def read_multiplier(contents: bytes, /) -> tuple[str, int]: ...
+def load_multiplier(path: bytes, /) -> tuple[str, int]: ...
+def multiplier_bytes(name: str, /) -> bytes: ...
+def multiply(name: str, a: float, b: float, /) -> float: ...
+def signal_shape(filtering: _Filtering, /) -> tuple[int, ...]: ...
+def make_signal_plan(
+    handle: Handle, filtering: _Filtering, y: _Array, options: Options, /
+) -> tuple[SignalPlan, int]:
+    """The plan and its workspace in bytes."""
+
+def run_signal(plan: SignalPlan, workspace: int, stream: int, /, *arrays: int) -> None:
+    """The arrays are x, y and the kernels."""

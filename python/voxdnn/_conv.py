@@ -6,6 +6,7 @@ from typing import Any
 from . import _geometry, _options, _planning
 from ._arrays import Host, View
 from ._geometry import Padding, PerAxis, Shape
+from ._multiplier import Multiplier, name_of
 from ._planning import BIAS, FRAMES, RESIDUAL, ROLE_NAMES, SCALE, Task, W, X, Y
 
 
@@ -13,7 +14,8 @@ def _execute(host: Host, task: Task, x: View, w: View, shape: Shape, extras: dic
     if w.dtype != x.dtype:
         raise TypeError("w: must have the type of x")
     channels_last = x.shape[1] > 1 and _geometry.is_channels_last(x.shape, x.strides)
-    output = host.empty(shape, x.dtype, channels_last)
+    spatial = range(2, len(shape))
+    output = host.empty(shape, x.dtype, (0, *spatial, 1) if channels_last else (0, 1, *spatial))
     by_role = {X if task.output == Y else Y: x, W: w, task.output: host.view("output", output)}
     for role, array in extras.items():
         if array is not None:
@@ -40,6 +42,7 @@ def conv(
     activation: str | None = None,
     slope: float = 0.01,
     frames: Any = None,
+    multiplier: Multiplier | None = None,
 ) -> Any:
     """`activation(correlation(x, w) * scale + bias + residual)`, rounded once.
 
@@ -56,6 +59,7 @@ def conv(
         activation: "relu", "leaky_relu" (with `slope`), "silu" or "gelu".
         frames: In 3D, the planes that precede x in depth. They take the place of as many planes
             of the padding before it.
+        multiplier: Take every product from its table. float32 only.
     """
     host = Host(x)
     x, w = host.view("x", x), host.view("w", w)
@@ -63,7 +67,7 @@ def conv(
         x.shape, w.shape, stride, padding, dilation, groups, padding_mode
     )
     shape = _geometry.forward_shape(x.shape, w.shape, geometry)
-    task = Task(Y, geometry, _geometry.activation_code(activation), slope)
+    task = Task(Y, geometry, _geometry.activation_code(activation), slope, name_of(multiplier))
     extras = {BIAS: bias, SCALE: scale, RESIDUAL: residual, FRAMES: frames}
     return _execute(host, task, x, w, shape, extras)
 
@@ -82,6 +86,7 @@ def conv_transpose(
     residual: Any = None,
     activation: str | None = None,
     slope: float = 0.01,
+    multiplier: Multiplier | None = None,
 ) -> Any:
     """The transposed convolution, with the other arguments and the result of `conv`.
 
@@ -93,5 +98,5 @@ def conv_transpose(
     x, w = host.view("x", x), host.view("w", w)
     geometry = _geometry.geometry_of(x.shape, w.shape, stride, padding, dilation, groups)
     geometry, shape = _geometry.transposed(x.shape, w.shape, geometry, output_padding)
-    task = Task(X, geometry, _geometry.activation_code(activation), slope)
+    task = Task(X, geometry, _geometry.activation_code(activation), slope, name_of(multiplier))
     return _execute(host, task, x, w, shape, {BIAS: bias, SCALE: scale, RESIDUAL: residual})

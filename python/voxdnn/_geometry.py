@@ -36,6 +36,10 @@ def activation_code(name: str | None) -> int:
     return index_of("activation", name, _ACTIVATIONS)
 
 
+def padding_code(name: str) -> int:
+    return index_of("padding_mode", name, _PADDING_MODES)
+
+
 def _integer(name: str, value: Any) -> int:
     try:
         number = operator.index(value)
@@ -95,7 +99,7 @@ def geometry_of(
         dilations,
         tuple(pair[0] for pair in pairs),
         tuple(pair[1] for pair in pairs),
-        tuple(index_of("padding_mode", mode, _PADDING_MODES) for mode in modes),
+        tuple(padding_code(mode) for mode in modes),
         _integer("groups", groups),
     )
 

@@ -31,9 +31,15 @@ class Task(NamedTuple):
     multiplier: str | None = None  # by name
 
 
+def alignment_of(address: int) -> int:
+    """The largest power of two up to 16 that divides it."""
+    offset = address % 16
+    return offset & -offset or 16
+
+
 def _in_five_axes(role: int, operand: Operand, rank: int) -> Operand:
     dtype, offset, shape, strides = operand
-    alignment = offset & -offset or 16
+    alignment = alignment_of(offset)
     needed = 1 if role in (SCALE, BIAS) else rank
     if len(shape) != needed:
         raise ValueError(f"{ROLE_NAMES[role]}: has {len(shape)} axes, and needs {needed}")

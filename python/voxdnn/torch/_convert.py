@@ -23,7 +23,10 @@ class _Redirect(torch.overrides.TorchFunctionMode):
 
     def __init__(self, module: Settings) -> None:
         super().__init__()
-        self.settings: dict[str, Any] = {"strict_f32": module.strict_f32, "multiplier": module.multiplier}
+        self.settings: dict[str, Any] = {
+            "strict_f32": module.strict_f32,
+            "multiplier": module.multiplier,
+        }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is torch.conv3d:
@@ -80,7 +83,9 @@ def _change_class(module: nn.Module) -> None:
         module.__class__ = _converted_class(original)
 
 
-def convert(model: Model, *, strict_f32: bool = False, multiplier: Multiplier | None = None) -> Model:
+def convert(
+    model: Model, *, strict_f32: bool = False, multiplier: Multiplier | None = None
+) -> Model:
     """Makes every Conv3d and ConvTranspose3d in the model ours, subclasses included.
 
     The model is changed in place and returned. Only the modules' classes change, so parameters,

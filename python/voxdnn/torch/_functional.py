@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from .. import _geometry
 from .._geometry import Padding, PerAxis, Shape, is_channels_last
-from .._multiplier import Multiplier
+from .._multiplier import Multiplier, name_of
 from .._planning import Task, X, Y
 from ._launch import Call
 from ._operator import convolve, is_transformed, needs_gradient
@@ -46,10 +46,6 @@ def _call_for(x: Tensor, w: Tensor, settings: tuple[Any, ...]) -> Call:
         except TypeError:  # Lists and symbolic sizes have no hash.
             pass
     return _new_call(x.shape, x.stride(), w.shape, w.stride(), *settings)
-
-
-def _name_of(multiplier: Multiplier | None) -> str | None:
-    return None if multiplier is None else multiplier.name
 
 
 def _cast(tensor: Any, dtype: torch.dtype) -> Any:
@@ -155,7 +151,7 @@ def conv3d(
             leaves the call alone.
     """
     geometry = (stride, padding, dilation, groups, padding_mode, None)
-    settings = (*geometry, activation, slope, strict_f32, _name_of(multiplier))
+    settings = (*geometry, activation, slope, strict_f32, name_of(multiplier))
     return _apply(settings, input, weight, bias, residual, scale, frames)
 
 
@@ -178,5 +174,5 @@ def conv_transpose3d(
 ) -> Tensor:
     """torch.nn.functional.conv_transpose3d, with the further arguments of `conv3d`."""
     geometry = (stride, padding, dilation, groups, "zeros", output_padding)
-    settings = (*geometry, activation, slope, strict_f32, _name_of(multiplier))
+    settings = (*geometry, activation, slope, strict_f32, name_of(multiplier))
     return _apply(settings, input, weight, bias, residual, scale, None)

@@ -56,8 +56,13 @@ class Conv1d(Settings, nn.Conv1d):
 
 class Linear(Settings, nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        rows, weight = input.reshape(-1, input.shape[-1], 1, 1, 1), self.weight[..., None, None, None]
-        output = conv3d(rows, weight, self.bias, strict_f32=self.strict_f32, multiplier=self.multiplier)
+        rows, weight = (
+            input.reshape(-1, input.shape[-1], 1, 1, 1),
+            self.weight[..., None, None, None],
+        )
+        output = conv3d(
+            rows, weight, self.bias, strict_f32=self.strict_f32, multiplier=self.multiplier
+        )
         return output.reshape(*input.shape[:-1], self.out_features)
 
 
@@ -83,5 +88,3 @@ class ConvTranspose3d(Settings, nn.ConvTranspose3d):
             strict_f32=self.strict_f32,
             multiplier=self.multiplier,
         )
-
-

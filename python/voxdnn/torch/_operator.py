@@ -23,10 +23,14 @@ _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 def _call_of(*arguments: Any) -> Call:
     """From the operator's arguments that follow its tensors."""
-    output, shape, channels_last, strict_f32, activation, slope, multiplier, *axes, groups = arguments
+    output, shape, channels_last, strict_f32, activation, slope, multiplier, *axes, groups = (
+        arguments
+    )
     stride, dilation, before, after, padding = map(tuple, axes)
     geometry = Geometry(stride, dilation, before, after, padding, groups)
-    return Call(Task(output, geometry, activation, slope, multiplier), shape, channels_last, strict_f32)
+    return Call(
+        Task(output, geometry, activation, slope, multiplier), shape, channels_last, strict_f32
+    )
 
 
 @torch.library.custom_op(
