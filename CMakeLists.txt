@@ -95,6 +95,9 @@ if(VOXDNN_TESTS)
   add_library(voxdnn_examples OBJECT EXCLUDE_FROM_ALL ${examples})
   target_link_libraries(voxdnn_examples PRIVATE voxdnn_shared)
 
+  add_executable(bench_host EXCLUDE_FROM_ALL bench/host.c)
+  target_link_libraries(bench_host PRIVATE voxdnn_static)
+
   enable_testing()
   add_subdirectory(test)
 endif()

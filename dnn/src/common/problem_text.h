@@ -7,8 +7,12 @@
 enum { VOX_NAMED_ROLES = VOX_FRAMES + 1, VOX_DEFAULT_ALIGNMENT = 16 };
 
 /* Each list is indexed by its enum, and ends with NULL. */
-extern const char *const vox_pass_words[], *const vox_dtype_words[], *const vox_layout_words[],
-    *const vox_mode_words[], *const vox_padding_words[], *const vox_activation_words[],
-    *const vox_role_words[];
+extern const char *const vox_pass_words[];
+extern const char *const vox_dtype_words[];
+extern const char *const vox_layout_words[];
+extern const char *const vox_mode_words[];
+extern const char *const vox_padding_words[];
+extern const char *const vox_activation_words[];
+extern const char *const vox_role_words[];
 
 #endif

@@ -14,6 +14,10 @@ from ._modules import Conv1d, Conv2d, Conv3d, ConvTranspose3d, Linear, Settings
 
 Model = TypeVar("Model", bound=nn.Module)
 
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    torch.conv3d: conv3d,
+    torch.conv_transpose3d: conv_transpose3d,
+}
 _FASTER: dict[type, type] = {nn.Conv3d: Conv3d, nn.ConvTranspose3d: ConvTranspose3d}
 _COUNTERPARTS = _FASTER | {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Linear: Linear}
 
@@ -29,10 +33,8 @@ class _Redirect(torch.overrides.TorchFunctionMode):
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.conv3d:
-            return conv3d(*args, **(kwargs or {}), **self.settings)
-        if func is torch.conv_transpose3d:
-            return conv_transpose3d(*args, **(kwargs or {}), **self.settings)
+        if func in _FUNCTIONS:
+            return _FUNCTIONS[func](*args, **(kwargs or {}), **self.settings)
         return func(*args, **(kwargs or {}))
 
 

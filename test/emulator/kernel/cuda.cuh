@@ -63,17 +63,18 @@ void *memset(void *to, int value, size_t bytes);
     inline NAME##2 make_##NAME##2(T x, T y) { return {x, y}; }                                     \
     inline NAME##3 make_##NAME##3(T x, T y, T z) { return {x, y, z}; }                             \
     inline NAME##4 make_##NAME##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-VECTORS(int, int)
-VECTORS(uint, u32)
-VECTORS(short, short) VECTORS(ushort, u16) VECTORS(float, float) VECTORS(double, double)
-    VECTORS(longlong, i64) VECTORS(ulonglong, u64)
+VECTORS(int, int);
+VECTORS(uint, u32);
+VECTORS(short, short);
+VECTORS(ushort, u16);
+VECTORS(float, float);
+VECTORS(double, double);
+VECTORS(longlong, i64);
+VECTORS(ulonglong, u64);
 
-    /* Arithmetic. */
+/* Arithmetic. */
 
-    template <typename A, typename B>
-    constexpr auto min(A a, B b) {
-    return b < a || a != a ? +b : +a;
-}
+template <typename A, typename B> constexpr auto min(A a, B b) { return b < a || a != a ? +b : +a; }
 template <typename A, typename B> constexpr auto max(A a, B b) { return b > a || a != a ? +b : +a; }
 template <typename T> constexpr T abs(T a) { return a < 0 ? -a : a; }
 
@@ -84,13 +85,26 @@ template <typename T> constexpr T abs(T a) { return a < 0 ? -a : a; }
 #define BINARY(NAME)                                                                               \
     inline double NAME(double a, double b) { return __builtin_##NAME(a, b); }                      \
     inline float NAME##f(float a, float b) { return __builtin_##NAME##f(a, b); }
-UNARY(exp)
-UNARY(exp2)
-UNARY(log) UNARY(log2) UNARY(erf) UNARY(erfc) UNARY(tanh) UNARY(sqrt) UNARY(cos) UNARY(sin)
-    UNARY(fabs) UNARY(rint) UNARY(floor) UNARY(ceil) UNARY(trunc) BINARY(fmin) BINARY(fmax)
-        BINARY(copysign) BINARY(pow) inline double fma(double a, double b, double c) {
-    return __builtin_fma(a, b, c);
-}
+UNARY(exp);
+UNARY(exp2);
+UNARY(log);
+UNARY(log2);
+UNARY(erf);
+UNARY(erfc);
+UNARY(tanh);
+UNARY(sqrt);
+UNARY(cos);
+UNARY(sin);
+UNARY(fabs);
+UNARY(rint);
+UNARY(floor);
+UNARY(ceil);
+UNARY(trunc);
+BINARY(fmin);
+BINARY(fmax);
+BINARY(copysign);
+BINARY(pow);
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 #define fmaf __builtin_fmaf
 #define __fmaf_rn __builtin_fmaf
@@ -108,13 +122,13 @@ inline float __fadd_rn(float a, float b) { return a + b; }
 
 #define CAST(NAME, TO, FROM)                                                                       \
     inline TO NAME(FROM a) { return __builtin_bit_cast(TO, a); }
-CAST(__float_as_uint, u32, float)
-CAST(__float_as_int, int, float)
-CAST(__uint_as_float, float, u32) CAST(__int_as_float, float, int)
-    CAST(__double_as_longlong, i64, double)
-        CAST(__longlong_as_double, double, i64) inline int __double2loint(double a) {
-    return (int)__double_as_longlong(a);
-}
+CAST(__float_as_uint, u32, float);
+CAST(__float_as_int, int, float);
+CAST(__uint_as_float, float, u32);
+CAST(__int_as_float, float, int);
+CAST(__double_as_longlong, i64, double);
+CAST(__longlong_as_double, double, i64);
+inline int __double2loint(double a) { return (int)__double_as_longlong(a); }
 inline int __double2hiint(double a) { return (int)(__double_as_longlong(a) >> 32); }
 inline u64 emu_join(u32 low, u32 high) { return (u64)high << 32 | low; }
 inline double __hiloint2double(int high, int low) {
@@ -158,10 +172,13 @@ template <typename T> void __stcg(T *to, T value) { *to = value; }
         *at = RESULT;                                                                              \
         return old;                                                                                \
     }
-ATOMIC(atomicAdd, old + value)
-ATOMIC(atomicOr, old | value)
-ATOMIC(atomicExch, value) ATOMIC(atomicMax, max(old, value)) ATOMIC(atomicMin, min(old, value))
-    ATOMIC(atomicInc, old >= value ? 0 : old + 1) inline void __threadfence() {}
+ATOMIC(atomicAdd, old + value);
+ATOMIC(atomicOr, old | value);
+ATOMIC(atomicExch, value);
+ATOMIC(atomicMax, max(old, value));
+ATOMIC(atomicMin, min(old, value));
+ATOMIC(atomicInc, old >= value ? 0 : old + 1);
+inline void __threadfence() {}
 inline void __threadfence_block() {}
 inline void __nanosleep(u32) { emu_yield(); }
 inline void __trap() { emu_fault("trap"); }

@@ -1,0 +1,172 @@
+"""Tabulates and charts `voxdnn bench --json` against the peer's times and the roofline floor.
+
+The tables go to standard output, or replace what lies between two lines `<!-- layers -->` of a
+page. The chart goes beside that page, as an SVG file of its name.
+"""
+
+import argparse
+import json
+import math
+import statistics
+from pathlib import Path
+
+from common import HERE, markdown, read_table
+
+MARK = "<!-- layers -->\n"
+PASSES = {"fwd": "forward", "bwd_data": "data gradient", "bwd_filter": "filter gradient"}
+LEAST_US = 4  # No launch is timed below this, whatever its floor.
+
+
+def setting_of(row):
+    return row["dtype"], row["pass"], row["layout"]
+
+
+def read_results(paths):
+    """By setting, then by layer. A later line replaces an earlier one."""
+    results = {}
+    for path in paths:
+        for row in map(json.loads, path.read_text().splitlines()):
+            results.setdefault(setting_of(row), {})[row["layer"]] = row
+    return results
+
+
+def beside_peer(results, peer):
+    """The peer's rows by setting, each with our figures if it ran."""
+    joined = {}
+    for row in peer:
+        if setting_of(row) in results:
+            row = row | results[setting_of(row)].get(row["layer"], {})
+            row["peer_us"], row["floor_us"] = float(row["peer_us"]), float(row["floor_us"])
+            if "us" in row:
+                row["ratio"] = row["peer_us"] / row["us"]
+            joined.setdefault(setting_of(row), []).append(row)
+    return joined
+
+
+def by_pass(joined):
+    """The layouts of each type and pass."""
+    groups = {}
+    for (dtype, which, layout), rows in joined.items():
+        groups.setdefault(f"{dtype} {PASSES[which]}", {})[layout.upper()] = rows
+    return groups
+
+
+def mean_cell(rows, target):
+    ratios = [row["ratio"] for row in rows if "ratio" in row]
+    if not ratios:
+        return "not run"
+    mean = statistics.geometric_mean(ratios)
+    cell = f"{mean:.2f}" if mean >= target else f"*{mean:.2f}* ({target:g})"
+    return cell if len(ratios) == len(rows) else f"{cell}, {len(ratios)} of {len(rows)} layers"
+
+
+def summary(joined, targets):
+    families = [*dict.fromkeys(row["family"] for rows in joined.values() for row in rows)]
+    lines = []
+    for (dtype, which, layout), rows in joined.items():
+        target = targets.get((dtype, which, layout), {})
+        means = [
+            mean_cell([r for r in rows if name in (r["family"], "all")], float(target.get(name, 0)))
+            for name in ("all", *families)
+        ]
+        ratios = [row["ratio"] for row in rows if "ratio" in row]
+        worst = [f"{min(ratios):.2f}", sum(ratio < 0.9 for ratio in ratios)]
+        lines.append([f"{dtype} {layout.upper()} {PASSES[which]}", *means, *worst])
+    return (
+        "The peer's time over ours, as a geometric mean. A figure in italics misses the target in\n"
+        "brackets.\n\n" + markdown(["", "all", *families, "worst layer", "below 0.9"], lines)
+    )
+
+
+def f16_against_bf16(results):
+    lines = []
+    for (dtype, which, layout), rows in results.items():
+        base = results.get(("bf16", which, layout), {})
+        ratios = [row["us"] / base[name]["us"] for name, row in rows.items() if name in base]
+        if dtype == "f16" and ratios:
+            figures = (f"{f(ratios):.2f}" for f in (statistics.geometric_mean, max))
+            lines.append([f"{layout.upper()} {PASSES[which]}", *figures])
+    return markdown(["Our f16 time over bf16", "mean", "worst layer"], lines) if lines else ""
+
+
+def layer_cells(row):
+    if "us" not in row:
+        return ["not run", f"{row['peer_us']:.0f}", "", ""]
+    algorithm = row["algo"].split("/")[0].split("[")[0]
+    return [f"{row['us']:.0f}", f"{row['peer_us']:.0f}", f"{row['ratio']:.2f}", algorithm]
+
+
+def layer_table(title, layouts):
+    header = ["layer", "floor, µs"]
+    for layout in layouts:
+        header += [f"{layout}, µs", "peer, µs", "ratio", "algorithm"]
+    lines = [
+        [rows[0]["layer"], f"{rows[0]['floor_us']:.0f}", *(c for r in rows for c in layer_cells(r))]
+        for rows in zip(*layouts.values(), strict=True)
+    ]
+    return f"### {title}\n\n{markdown(header, lines)}"
+
+
+def draw_panel(axes, title, layouts):
+    for (layout, rows), marker, shift in zip(layouts.items(), "os", (-0.15, 0.15), strict=False):
+        for key, who, colour in (("peer_us", "PyTorch", "#d55e00"), ("us", "voxdnn", "#0072b2")):
+            times = [row.get(key, math.nan) / max(row["floor_us"], LEAST_US) for row in rows]
+            places = [place + shift for place in range(len(rows))]
+            fill = colour if layout == "NDHWC" else "none"
+            style = {"color": colour, "mfc": fill, "ms": 4, "label": f"{who}, {layout}"}
+            axes.plot(times, places, marker, **style)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set(title=title, xscale="log", xlabel="time over the floor", ylim=(len(rows), -1))
+    axes.set_yticks(range(len(rows)), [row["layer"] for row in rows], fontsize=7)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(color="0.9")
+
+
+def draw(groups, path):
+    from matplotlib import pyplot  # The tables alone need only the standard library.
+
+    pyplot.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "voxdnn"}
+    columns = min(len(groups), 3)
+    lines = math.ceil(len(groups) / columns)
+    size = (1.5 + 3.5 * columns, 7 * lines)
+    figure, grid = pyplot.subplots(
+        lines, columns, figsize=size, sharex=True, sharey=True, squeeze=False, layout="constrained"
+    )
+    for axes, group in zip(grid.flat, groups.items(), strict=False):
+        draw_panel(axes, *group)
+    for axes in grid.flat[len(groups) :]:
+        axes.remove()
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", nargs="+", type=Path)
+    parser.add_argument("--peer", nargs="+", default=[HERE / "peer_h100.tsv"], help="from peer.py")
+    parser.add_argument("--page", type=Path)
+    parser.add_argument("--summary", action="store_true", help="leave out the tables of layers")
+    arguments = parser.parse_args()
+    results = read_results(arguments.results)
+    joined = beside_peer(results, [row for path in arguments.peer for row in read_table(path)])
+    if not joined:
+        parser.error("the peer has no times for these results")
+    targets = {setting_of(row): row for row in read_table(HERE / "targets.tsv")}
+    groups = by_pass(joined)
+    parts = [summary(joined, targets), f16_against_bf16(results)]
+    tables = [] if arguments.summary else [layer_table(*group) for group in groups.items()]
+    if not arguments.page:
+        print("\n".join(filter(None, parts + tables)))
+        return
+    pieces = arguments.page.read_text().split(MARK)
+    if len(pieces) != 3:
+        parser.error(f"{arguments.page} needs two lines {MARK.strip()}")
+    chart = arguments.page.with_suffix(".svg")
+    draw(groups, chart)
+    parts.append(f"![Each layer's time over its floor, ours and the peer's]({chart.name})\n")
+    pieces[1] = "\n".join(["", *filter(None, parts + tables), ""])
+    arguments.page.write_text(MARK.join(pieces))
+
+
+if __name__ == "__main__":
+    main()
