@@ -1,0 +1,80 @@
+/* Keeps a warpgroup's stages filled. It runs ahead of the products, across items. */
+#ifndef VOX_CUDA_ROLLING_FEED_CUH
+#define VOX_CUDA_ROLLING_FEED_CUH
+
+#include "cuda/rolling/tile.cuh"
+
+struct feed {
+    /* The calls of `advance` after which the first stage is ready. */
+    enum { LEAD = window_loader::ASYNCHRONOUS ? S.stages : 2 };
+
+    window_loader load;
+    u32 ring;
+    int barrier;
+    unsigned ready; /* the stage that the products may read */
+    /* The next request. */
+    unsigned number, stage;
+    int step;
+    work_item item;
+    const char *sample;
+    bool aimed, in_frames;
+
+    __device__ __forceinline__ void start(const rolling_argument &argument, int warpgroup,
+                                          unsigned first_item) {
+        load = {(int)threadIdx.x % 128};
+        ring = dynamic_shared() + STAGES_START + warpgroup * S.stages * window_loader::BYTES;
+        barrier = warpgroup + 1;
+        ready = (2 * S.stages - LEAD) % S.stages;
+        number = first_item;
+        item = item_of(argument.walk, number);
+        step = item.first, stage = 0;
+        aimed = in_frames = false;
+    }
+
+    __device__ __forceinline__ u32 address(unsigned place) const {
+        return ring + place * window_loader::BYTES;
+    }
+
+    __device__ __forceinline__ void request(const rolling_argument &argument, u32 to) {
+        const vox_conv &conv = argument.conv;
+        const int plane = source_plane(conv, step, stage);
+        const bool present = plane != VOX_ZERO_SOURCE && number < argument.walk.items;
+        const bool frames = HAS_FRAMES && plane < 0;
+        const vox_view &view = frames ? conv.frames : source_of(conv);
+        const channel_range channels = slice_sources();
+        if (present && (!aimed || (HAS_FRAMES && frames != in_frames))) {
+            load.aim(view, item.row * S.height.inputs + S.height.origin,
+                     item.column * S.width.inputs + S.width.origin, source_size(conv)[1],
+                     source_size(conv)[2]);
+            sample = view.data + IN_BYTES * view_offset(view, item.sample, channels.first, 0, 0, 0);
+            aimed = true, in_frames = frames;
+        }
+        const int before = (int)(stage % S.parts) * WINDOW.channels;
+        const int depth = !present ? 0 : frames ? plane + conv.frame_count : plane;
+        load.fetch(to, sample + IN_BYTES * view_offset(view, 0, before, depth, 0, 0),
+                   view.stride[1], channels.count - before, present);
+
+        if (++stage < STEP_STAGES) return;
+        stage = 0;
+        if (++step < item.end || number >= argument.walk.items) return;
+        number += gridDim.x * S.warpgroups;
+        item = item_of(argument.walk, number);
+        step = item.first;
+        aimed = false;
+    }
+
+    /* Gives up the ready stage, whose products are complete, and waits for the next. */
+    __device__ __forceinline__ void advance(const rolling_argument &argument) {
+        const u32 freed = address(ready);
+        ready = ready + 1 < S.stages ? ready + 1 : 0;
+        if (S.stages == 1) barrier_sync(barrier, 128);
+        if constexpr (window_loader::ASYNCHRONOUS) copy_wait<S.stages - 2>();
+        load.deposit(address(ready));
+        fence_async_proxy();
+        barrier_sync(barrier, 128);
+        request(argument, freed);
+        if (window_loader::ASYNCHRONOUS) copy_commit();
+    }
+};
+
+#endif
