@@ -91,7 +91,12 @@ template <int... FIELDS> struct loader {
     __device__ __forceinline__ void fetch(u32 to, const char *plane, i64 channel_stride,
                                           int channels, bool present = true) {
         if (!stage().ragged || channels > stage().channels) channels = stage().channels;
-        if (CHANNEL_VECTOR > 1) channel_stride = 1;
+        plane = opaque(plane);
+        const char *starts[READS];
+#pragma unroll
+        for (int i = 0; i < READS; i++)
+            starts[i] =
+                plane + i * (CHANNEL_VECTOR > 1 ? CHANNEL_VECTOR : channel_stride) * IN_BYTES;
 #pragma unroll
         for (int i = 0; i < ROUNDS * SPANS * READS; i++) {
             const int round = i / (SPANS * READS), span = i / READS % SPANS;
@@ -102,14 +107,13 @@ template <int... FIELDS> struct loader {
             const bool valid = present && from[round][span] != NOWHERE &&
                                channel < stage().channels &&
                                (whole || UNIT_CHANNELS * item.octet + channel < channels);
-            const char *at =
-                plane + channel * channel_stride * IN_BYTES + (i64)from[round][span] * IN_BYTES;
+            const char *at = starts[i % READS] + (i64)from[round][span] * IN_BYTES;
             if constexpr (ASYNCHRONOUS) {
                 if (has_item(round))
-                    copy_async<ACCESS_BYTES>(to + unit_bytes(item, 0) +
-                                                 (span * COLUMN_VECTOR * UNIT_CHANNELS + channel) *
-                                                     2,
-                                             valid ? at : plane, valid ? ACCESS_BYTES : 0);
+                    copy_async_or_zero<ACCESS_BYTES>(
+                        to + unit_bytes(item, 0) +
+                            (span * COLUMN_VECTOR * UNIT_CHANNELS + channel) * 2,
+                        at, valid);
             } else {
                 u32 *words = held[round][span][i % READS];
 #pragma unroll

@@ -63,6 +63,7 @@ VOX_INLINE void add_stage(tile_sums &sums, u32 window, unsigned stage) {
     }
 }
 
+/* Adding zero keeps ptxas from holding a second copy of the sums. */
 VOX_INLINE void roll(tile_sums &sums) {
     enum { KEPT = (S.slots - S.depth.outputs) * S.values };
 #pragma unroll
@@ -71,7 +72,7 @@ VOX_INLINE void roll(tile_sums &sums) {
         for (int i = 0; i < SUMS; i++) {
             const int value = i / 2, half = i % 2;
             sums[patch][sum_index(0, value, half)] =
-                value < KEPT ? sums[patch][sum_index(S.depth.outputs, value, half)] : 0;
+                value < KEPT ? sums[patch][sum_index(S.depth.outputs, value, half)] + 0.0f : 0;
         }
 }
 
