@@ -28,6 +28,7 @@ struct feed {
         number = first_item;
         item = item_of(argument.walk, number);
         step = item.first, stage = 0;
+        sample = source_of(argument.conv).data; /* even a copy of nothing must be aligned */
         aimed = in_frames = false;
     }
 
