@@ -4,10 +4,15 @@
 #include "cpu/forward.h"
 
 static const vox_candidate candidates[] = {
-    {"positions", &vox_position_stencil, 0}, {"positions", &vox_position_stencil, 1},
-    {"positions", &vox_position_stencil, 2}, {"positions", &vox_position_stencil, 3},
-    {"groups", &vox_group_stencil, 0},       {"groups", &vox_group_stencil, 1},
-    {"groups", &vox_group_stencil, 2},       {"groups", &vox_group_stencil, 3},
+    {"positions", &vox_position_stencil, 0},
+    {"positions", &vox_position_stencil, 1},
+    {"positions", &vox_position_stencil, 2},
+    {"positions", &vox_position_stencil, 3},
+    {"groups", &vox_group_stencil, 0},
+    {"groups", &vox_group_stencil, 1},
+    {"groups", &vox_group_stencil, 2},
+    {"groups", &vox_group_stencil, 3},
+    {"rows", &vox_group_rows},
 };
 
 static bool refuse(vox_query *query, const vox_problem *problem) {
@@ -21,7 +26,9 @@ static void offer(vox_query *query, const vox_problem *problem) {
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
     const unsigned axes = vox_sliding_axes(&g);
     const bool across_groups = g.size[VOX_GROUP] > 1 && g.size[VOX_FILTER] == 1;
-    vox_offer_forward(query, &g, candidates, axes | (across_groups ? axes << VOX_AXES : 0));
+    const unsigned rows = vox_can_read_rows(&g, VOX_GROUP) << VOX_AXES;
+    vox_offer_forward(query, &g, candidates,
+                      axes | (across_groups ? (axes | rows) << VOX_AXES : 0));
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

@@ -4,20 +4,28 @@
 #include "cpu/filter_gradient.h"
 #include "cpu/forward.h"
 
-enum { PRODUCTS = 2, FEW_FILTERS = 3 };
+enum { FEW_FILTERS = 3, FEW_FOR_ROWS = 8 };
+enum { FILTERS, POSITIONS, UNPACKED, ROWS, STENCILS };
 
 static const vox_candidate candidates[] = {
-    {"filters", &vox_filter_vectors},      {"positions", &vox_position_vectors},
-    {"stencil", &vox_position_stencil, 0}, {"stencil", &vox_position_stencil, 1},
-    {"stencil", &vox_position_stencil, 2}, {"stencil", &vox_position_stencil, 3},
+    [FILTERS] = {"filters", &vox_filter_vectors},
+    [POSITIONS] = {"positions", &vox_position_vectors},
+    [UNPACKED] = {"unpacked", &vox_filter_vectors, .packs_in_tasks = true},
+    [ROWS] = {"rows", &vox_channel_rows},
+    [STENCILS] = {"stencil", &vox_position_stencil, 0},
+    {"stencil", &vox_position_stencil, 1},
+    {"stencil", &vox_position_stencil, 2},
+    {"stencil", &vox_position_stencil, 3},
 };
 
 static void offer(vox_query *query, const vox_problem *problem) {
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
-    const bool stencils =
-        g.size[VOX_FILTER] <= FEW_FILTERS && g.size[VOX_CHANNEL] > 1 && g.taps > 1;
-    vox_offer_forward(query, &g, candidates,
-                      ((1U << PRODUCTS) - 1) | (stencils ? vox_sliding_axes(&g) << PRODUCTS : 0));
+    unsigned mask = 1U << FILTERS | 1U << POSITIONS | 1U << UNPACKED;
+    if (g.size[VOX_FILTER] <= FEW_FOR_ROWS && vox_can_read_rows(&g, VOX_CHANNEL))
+        mask |= 1U << ROWS;
+    if (g.size[VOX_FILTER] <= FEW_FILTERS && g.size[VOX_CHANNEL] > 1 && g.taps > 1)
+        mask |= vox_sliding_axes(&g) << STENCILS;
+    vox_offer_forward(query, &g, candidates, mask);
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

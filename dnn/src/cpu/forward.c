@@ -15,23 +15,51 @@ static bool has_epilogue(const vox_geometry *g) {
            g->problem->activation;
 }
 
+bool vox_can_write_y(const vox_geometry *geometry) {
+    return vox_holds_reals(geometry, VOX_Y) && !has_epilogue(geometry);
+}
+
+/* The groups, filters and channels that are packed together. */
+static const int64_t *packed_size(const vox_forward *p) {
+    return p->packs_in_tasks ? p->tiling.size : p->geometry.size;
+}
+
 static int64_t panels_per_group(const vox_forward *p) {
-    const int64_t filters = p->geometry.size[VOX_FILTER];
+    const int64_t filters = packed_size(p)[VOX_FILTER];
     return p->panel_dim == VOX_FILTER ? vox_ceil_div(filters, p->panel_width) : filters;
 }
 
 static int64_t panel_count(const vox_forward *p) {
-    const int64_t groups = p->geometry.size[VOX_GROUP];
+    const int64_t groups = packed_size(p)[VOX_GROUP];
     return panels_per_group(p) *
            (p->panel_dim == VOX_GROUP ? vox_ceil_div(groups, p->panel_width) : groups);
 }
 
-const void *vox_panel_at(const vox_task *task, int64_t group, int64_t filter) {
-    const vox_forward *p = task->plan;
+static int64_t packed_bytes(const vox_forward *p) {
+    return panel_count(p) * p->panel_elements * p->geometry.kernels->real_size;
+}
+
+static bool filter_stays_cached(const vox_forward *p) {
+    return packed_bytes(p) < p->geometry.cpu->core_cache_bytes / 4;
+}
+
+const void *vox_worth_prefetching(const vox_forward *plan, const void *next) {
+    return filter_stays_cached(plan) ? NULL : next;
+}
+
+static void *panel_in(const vox_forward *p, const void *packed, int64_t group, int64_t filter) {
     const int64_t number = p->panel_dim == VOX_GROUP
                                ? group / p->panel_width * panels_per_group(p) + filter
                                : group * panels_per_group(p) + filter / p->panel_width;
-    return vox_real_at(&p->geometry, task->packed, number * p->panel_elements);
+    return vox_real_at(&p->geometry, packed, number * p->panel_elements);
+}
+
+const void *vox_panel_at(const vox_task *task, int64_t group, int64_t filter) {
+    if (!task->plan->packs_in_tasks) {
+        group += task->box.first[VOX_GROUP];
+        filter += task->box.first[VOX_FILTER];
+    }
+    return panel_in(task->plan, task->packed, group, filter);
 }
 
 vox_sums vox_interleaved_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
@@ -64,38 +92,51 @@ static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     const vox_geometry *g = &p->geometry;
     const int64_t real = g->kernels->real_size, tile = sums->rows * sums->row_pitch * real;
     const int64_t factors = (sums->channels_last ? sums->columns : sums->rows) * real;
+    const int64_t *size = p->tiling.size, in_place = vox_volume(size) * size[VOX_CHANNEL] * g->taps;
+    const int64_t window = (p->window.elements ? p->window.elements : in_place) * real;
     int64_t *end = &p->scratch.end;
     *end = 0;
     p->scratch.window = vox_reserve(end, (p->window.elements + p->window_slack) * real);
-    p->scratch.sums = vox_reserve(end, tile);
+    p->scratch.sums = vox_reserve(end, p->writes_y ? 0 : tile);
     p->scratch.residual = vox_reserve(end, vox_has(g, VOX_RESIDUAL) ? tile : 0);
-    p->scratch.scale = vox_reserve(end, factors);
-    p->scratch.bias = vox_reserve(end, factors);
+    p->scratch.scale = vox_reserve(end, has_epilogue(g) ? factors : 0);
+    p->scratch.bias = vox_reserve(end, has_epilogue(g) ? factors : 0);
     p->scratch.spare = vox_reserve(end, p->spare_bytes);
+    const int64_t packed = p->packs_in_tasks ? packed_bytes(p) : 0;
+    p->scratch.packed = vox_reserve(end, packed);
+    p->scratch.lookahead =
+        vox_reserve(end, p->blocks ? vox_lookahead_bytes(g, window + tile + packed) : 0);
+}
+
+/* Packing the filter, and reading it for each box of positions. Both slow down as the packed filter
+ * outgrows each cache. */
+static double filter_cycles(const vox_forward *p, double chunks) {
+    const double packed = (double)packed_bytes(p);
+    const int level = filter_stays_cached(p) ? 0 : packed < 16e6 ? 1 : 2;
+    static const double reading[] = {1.0 / 200, 1.0 / 40, 1.0 / 16}, packing[] = {0.1, 0.12, 0.25};
+    if (p->packs_in_tasks) return chunks * packed * (packing[level] + reading[level]);
+    const double reads = (double)vox_box_count(&p->geometry, &p->tiling, 0, VOX_AXES - 1);
+    return packed * (packing[vox_max(level, 1)] + 0.05 + reads * reading[level]);
 }
 
 static vox_estimate estimate(void *candidate) {
     vox_forward *p = candidate;
     const vox_geometry *g = &p->geometry;
     const int64_t *size = p->tiling.size;
+    p->panel_elements = p->method->panel_elements(p, packed_size(p)[VOX_CHANNEL]);
     const double chunk = p->method->lay_out(p) + vox_window_cycles(g, &p->window, size);
-    const vox_sums sums = p->method->sums(p, size);
+    vox_sums sums = p->method->sums(p, size);
     lay_out_scratch(p, &sums);
     const double tasks = (double)vox_box_count(g, &p->tiling, 0, VOX_FILTER);
     const double chunks = (double)vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
-    const double storing =
-        vox_box_cycles(g, VOX_Y, size, &sums.tile) * (1 + vox_has(g, VOX_RESIDUAL));
-    /* Each box of positions reads the whole packed filter: from afar, if the cache cannot keep it.
-     */
-    const double packed = (double)(panel_count(p) * p->panel_elements * g->kernels->real_size);
-    const double reads = (double)vox_box_count(g, &p->tiling, 0, VOX_AXES - 1);
-    const double rate = packed < 0.3 * (double)g->cpu->core_cache_bytes ? 200
-                        : packed < 16e6                                 ? 40
-                                                                        : 16;
+    if (p->writes_y) memcpy(sums.tile.pitch, g->stride[VOX_Y], sizeof sums.tile.pitch);
+    const double storing = vox_box_cycles(g, VOX_Y, size, &sums.tile) *
+                           (p->writes_y ? VOX_IN_PLACE_SHARE : 1 + vox_has(g, VOX_RESIDUAL));
     return (vox_estimate){
-        .cycles = tasks * (600 + chunks * chunk + storing) + packed * (reads / rate + 0.25),
+        .cycles = tasks * (600 + chunks * chunk + storing) + filter_cycles(p, tasks * chunks),
         .tasks = tasks,
         .scratch_bytes = p->scratch.end,
+        .passing_bytes = p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0,
     };
 }
 
@@ -103,13 +144,12 @@ static void begin(vox_forward *p, const vox_geometry *geometry, const vox_candid
     *p = (vox_forward){.geometry = *geometry,
                        .method = candidate->method,
                        .option = candidate->option,
+                       .packs_in_tasks = candidate->packs_in_tasks,
                        .tiling = vox_tiling_default(),
                        .panel_dim = VOX_FILTER,
                        .panel_width = 1};
     p->method->begin(p);
-    p->tiling.unit[p->panel_dim] = p->panel_width;
-    if (!p->panel_elements)
-        p->panel_elements = geometry->size[VOX_CHANNEL] * geometry->taps * p->panel_width;
+    p->tiling.unit[p->panel_dim] = vox_round_up(p->tiling.unit[p->panel_dim], p->panel_width);
 }
 
 void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
@@ -123,8 +163,7 @@ void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
         const vox_estimate cost = vox_choose_tiling(geometry, &p.tiling, estimate, &p);
         vox_variant variant = {
             .attributes = p.attributes,
-            .packed_size =
-                (size_t)(panel_count(&p) * p.panel_elements * geometry->kernels->real_size),
+            .packed_size = p.packs_in_tasks ? 0 : (size_t)packed_bytes(&p),
             .choice[VOX_CHOICE_METHOD] = i,
         };
         (void)snprintf(variant.name, sizeof variant.name, "%s%s", candidates[i].name,
@@ -154,16 +193,20 @@ typedef struct job {
     int64_t pieces, pieces_per_task; /* of the packing */
 } job;
 
+int64_t vox_plain_panel_elements(const vox_forward *plan, int64_t channels) {
+    return channels * plan->geometry.taps * plan->panel_width;
+}
+
 void vox_pack_plain(const vox_forward *plan, const vox_operands *operands, const vox_box *box,
-                    void *panel) {
+                    void *panel, int64_t channel) {
     const vox_geometry *g = &plan->geometry;
     vox_tile tile = {0};
-    const int64_t channel = vox_lay_out_axes(&tile, box->size, plan->panel_width);
+    const int64_t pitch = vox_lay_out_axes(&tile, box->size, plan->panel_width);
     tile.pitch[plan->panel_dim] = 1;
-    tile.pitch[VOX_CHANNEL] = channel;
-    tile.data = vox_real_at(g, panel, box->first[VOX_CHANNEL] * channel);
+    tile.pitch[VOX_CHANNEL] = pitch;
+    tile.data = vox_real_at(g, panel, channel * pitch);
     if (box->size[plan->panel_dim] < plan->panel_width)
-        memset(tile.data, 0, (size_t)(box->size[VOX_CHANNEL] * channel * g->kernels->real_size));
+        memset(tile.data, 0, (size_t)(box->size[VOX_CHANNEL] * pitch * g->kernels->real_size));
     vox_load_box(operands, VOX_W, box, &tile);
 }
 
@@ -178,14 +221,29 @@ static void pack_task(const void *context, int64_t number, int slot) {
     const job *j = context;
     const vox_forward *p = j->plan;
     const vox_tiling pieces = packing_pieces(p);
-    const vox_task task = {p, .packed = j->packed};
     vox_box box = vox_filter_box(&p->geometry, (vox_box){0});
     const int64_t end = vox_min(j->pieces, (number + 1) * j->pieces_per_task);
     for (int64_t piece = number * j->pieces_per_task; piece < end; piece++) {
         vox_place_box(&p->geometry, &pieces, VOX_GROUP, VOX_CHANNEL, piece, &box);
         p->method->pack(p, &j->operands, &box,
-                        (void *)vox_panel_at(&task, box.first[VOX_GROUP], box.first[VOX_FILTER]));
+                        panel_in(p, j->packed, box.first[VOX_GROUP], box.first[VOX_FILTER]),
+                        box.first[VOX_CHANNEL]);
     }
+}
+
+static void pack_chunk(const vox_task *task) {
+    const vox_forward *p = task->plan;
+    const int64_t *first = task->box.first, *size = task->box.size;
+    const vox_tiling pieces = packing_pieces(p);
+    vox_box box = vox_filter_box(&p->geometry, task->box);
+    for (int64_t group = 0; group < size[VOX_GROUP]; group += pieces.size[VOX_GROUP])
+        for (int64_t filter = 0; filter < size[VOX_FILTER]; filter += pieces.size[VOX_FILTER]) {
+            box.first[VOX_GROUP] = first[VOX_GROUP] + group;
+            box.first[VOX_FILTER] = first[VOX_FILTER] + filter;
+            box.size[VOX_GROUP] = vox_min(pieces.size[VOX_GROUP], size[VOX_GROUP] - group);
+            box.size[VOX_FILTER] = vox_min(pieces.size[VOX_FILTER], size[VOX_FILTER] - filter);
+            p->method->pack(p, task->operands, &box, panel_in(p, task->packed, group, filter), 0);
+        }
 }
 
 vox_status vox_pack_forward(const vox_plan *plan, const void *state, const void *filter,
@@ -247,6 +305,32 @@ static vox_box box_of_task(const vox_forward *p, int64_t number) {
     return box;
 }
 
+/* What follows a chunk: the next chunk, or this box of y and, most likely, the next task. */
+static vox_lookahead look_past_chunk(const vox_task *task, int64_t number, char *scratch) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    vox_lookahead lines =
+        vox_lookahead_in(scratch + p->scratch.lookahead, p->scratch.end - p->scratch.lookahead);
+    if (!lines.room) return lines;
+    const int64_t chunk = task->box.first[VOX_CHANNEL] / p->tiling.size[VOX_CHANNEL] + 1;
+    vox_box next = task->box;
+    if (chunk < vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL)) {
+        vox_place_box(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL, chunk, &next);
+    } else {
+        if (!p->writes_y) vox_look_at_box(&lines, task->operands, VOX_Y, &task->box);
+        if (vox_has(g, VOX_RESIDUAL))
+            vox_look_at_box(&lines, task->operands, VOX_RESIDUAL, &task->box);
+        next = box_of_task(p, number + 1);
+    }
+    vox_look_at_window(&lines, task->operands, &next);
+    if (p->packs_in_tasks) {
+        const vox_box filter = vox_filter_box(g, next);
+        vox_look_at_box(&lines, task->operands, VOX_W, &filter);
+    }
+    vox_pace_lookahead(&lines, p->blocks);
+    return lines;
+}
+
 static void run_task(const void *context, int64_t number, int slot) {
     const job *j = context;
     const vox_forward *p = j->plan;
@@ -255,18 +339,26 @@ static void run_task(const void *context, int64_t number, int slot) {
     vox_task task = {p,
                      &j->operands,
                      box_of_task(p, number),
-                     j->packed,
+                     p->packs_in_tasks ? scratch + p->scratch.packed : j->packed,
                      scratch + p->scratch.window,
                      scratch + p->scratch.spare};
     task.sums = p->method->sums(p, task.box.size);
     task.sums.tile.data = scratch + p->scratch.sums;
+    if (p->writes_y) {
+        task.sums.tile.data =
+            vox_region_of(task.operands, VOX_Y, &task.box, &task.sums.tile).memory;
+        memcpy(task.sums.tile.pitch, g->stride[VOX_Y], sizeof task.sums.tile.pitch);
+    }
     const int64_t chunks = vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         vox_place_box(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL, chunk, &task.box);
+        vox_lookahead lines = look_past_chunk(&task, number, scratch);
+        task.lookahead = &lines;
+        if (p->packs_in_tasks) pack_chunk(&task);
         p->method->compute(&task);
     }
     if (has_epilogue(g)) apply_epilogue(&task, scratch);
-    vox_store_box(task.operands, VOX_Y, &task.box, &task.sums.tile);
+    if (!p->writes_y) vox_store_box(task.operands, VOX_Y, &task.box, &task.sums.tile);
 }
 
 vox_status vox_run_forward(const vox_plan *plan, const void *state, const vox_buffers *buffers,

@@ -4,8 +4,8 @@
 #ifndef VOX_CPU_FORWARD_H
 #define VOX_CPU_FORWARD_H
 
+#include "cpu/lookahead.h"
 #include "cpu/tiling.h"
-#include "cpu/window.h"
 
 /* A tile of sums, which the epilogue sees as rows of whole vectors. */
 typedef struct vox_sums {
@@ -19,14 +19,15 @@ typedef struct vox_method vox_method;
 typedef struct vox_forward {
     vox_geometry geometry;
     const vox_method *method;
-    int option; /* the method's own */
+    int option;          /* the method's own */
+    bool packs_in_tasks; /* each chunk packs its part of the filter, and there is no packed copy */
 
     /* From the method's `begin`. */
     vox_tiling tiling;
     const vox_product_shape *shape;
-    int panel_dim;          /* VOX_FILTER, or VOX_GROUP */
-    int64_t panel_width;    /* how many of those lie side by side in the packed filter */
-    int64_t panel_elements; /* the reals that they take */
+    int panel_dim;       /* VOX_FILTER, or VOX_GROUP */
+    int64_t panel_width; /* how many of those lie side by side in the packed filter */
+    bool writes_y;       /* the sums are y itself */
     uint32_t attributes;
     char name_suffix[4];
 
@@ -35,22 +36,26 @@ typedef struct vox_forward {
     int64_t window_slack; /* reals past its end that lanes of no use may read */
     int64_t spare_bytes;  /* the method's own scratch memory */
 
+    int64_t blocks; /* of sums in one chunk, among which to share the lookahead; 0 for none */
+
     /* From the method's `prepare`. Freed with the plan. */
     void *table;
 
+    int64_t panel_elements;
     int slots;
     struct {
-        int64_t window, sums, residual, scale, bias, spare, end;
+        int64_t window, sums, residual, scale, bias, spare, packed, lookahead, end;
     } scratch; /* offsets in bytes */
 } vox_forward;
 
 typedef struct vox_task {
     const vox_forward *plan;
     const vox_operands *operands;
-    vox_box box; /* with the current chunk of channels */
-    const void *packed;
+    vox_box box;        /* with the current chunk of channels */
+    const void *packed; /* the whole filter, or the box's part */
     void *window, *spare;
     vox_sums sums;
+    vox_lookahead *lookahead;
 } vox_task;
 
 struct vox_method {
@@ -63,9 +68,11 @@ struct vox_method {
     bool (*prepare)(vox_forward *plan);
     /* Loads the task's window and adds its part to the sums, which the first chunk overwrites. */
     void (*compute)(vox_task *task);
-    /* Packs a box of one panel's filters and some channels. */
+    /* The reals in a panel of that many channels. */
+    int64_t (*panel_elements)(const vox_forward *plan, int64_t channels);
+    /* Packs a box of one panel's filters, from the panel's channel number `channel` on. */
     void (*pack)(const vox_forward *plan, const vox_operands *operands, const vox_box *box,
-                 void *panel);
+                 void *panel, int64_t channel);
 };
 
 /* A method and an option for it. */
@@ -73,6 +80,7 @@ typedef struct vox_candidate {
     const char *name;
     const vox_method *method;
     int option;
+    bool packs_in_tasks;
 } vox_candidate;
 
 /* Offers those of an algorithm's candidates whose bit is set in `mask`. */
@@ -96,12 +104,25 @@ void vox_release_forward(void *state);
     .state_size = sizeof(vox_forward), .pack = vox_pack_forward, .run = vox_run_forward,           \
     .release = vox_release_forward
 
-/* The panel that starts at that group and filter. */
+/* True if sums need no more work before they are y. */
+bool vox_can_write_y(const vox_geometry *geometry);
+
+/* Where the task's chunk of channels starts in its panels. */
+static inline int64_t vox_channel_in_panel(const vox_task *task) {
+    return task->plan->packs_in_tasks ? 0 : task->box.first[VOX_CHANNEL];
+}
+
+/* The panel that starts at that group and filter of the task's box. */
 const void *vox_panel_at(const vox_task *task, int64_t group, int64_t filter);
 
-/* A method's `pack` for panels that are [channel][tap][panel_width]. */
+/* `next`, if the packed filter is too large to stay in the cache; else NULL. */
+const void *vox_worth_prefetching(const vox_forward *plan, const void *next);
+
+/* A method's last members, for panels that are [channel][tap][panel_width]. */
+#define VOX_PLAIN_PANELS vox_plain_panel_elements, vox_pack_plain
+int64_t vox_plain_panel_elements(const vox_forward *plan, int64_t channels);
 void vox_pack_plain(const vox_forward *plan, const vox_operands *operands, const vox_box *box,
-                    void *panel);
+                    void *panel, int64_t channel);
 
 /* Sums with the channels last, and room for the positions to be rounded up by `extra`. */
 vox_sums vox_interleaved_sums(const vox_forward *plan, const int64_t size[VOX_DIMS], int64_t extra);
@@ -116,6 +137,12 @@ extern const vox_method vox_filter_vectors, vox_position_vectors;
 
 /* Stencils on vectors of positions, or of groups. The option is the axis to slide along. */
 extern const vox_method vox_position_stencil, vox_group_stencil;
+
+/* Stencils on x where it lies, with vectors of groups or of channels. */
+extern const vox_method vox_group_rows, vox_channel_rows;
+
+/* True if those apply, with vectors across that dimension. */
+bool vox_can_read_rows(const vox_geometry *geometry, int dim);
 
 /* The axes that a stencil does well to slide along, as a mask. */
 unsigned vox_sliding_axes(const vox_geometry *geometry);

@@ -69,6 +69,10 @@ static inline vox_dtype vox_real_dtype(const vox_geometry *geometry) {
     return geometry->kernels->real_size == sizeof(double) ? VOX_F64 : VOX_F32;
 }
 
+static inline bool vox_holds_reals(const vox_geometry *geometry, vox_role role) {
+    return geometry->problem->operand[role].dtype == vox_real_dtype(geometry);
+}
+
 static inline int64_t vox_volume(const int64_t size[VOX_AXES]) {
     return size[0] * size[1] * size[2] * size[3];
 }

@@ -1,8 +1,8 @@
 /* The micro-kernels, as one table for each instruction set and arithmetic type.
  *
  * "Real" is that type: f64 for f64 problems and f32 for all others. Pitches, strides and offsets
- * count elements. Only `load` and `store` touch the caller's tensors with vectors; the other
- * kernels work on whole vectors in scratch memory, where lanes past the data may hold anything. */
+ * count elements. Unless it says that it takes a tensor, a kernel works on whole vectors in scratch
+ * memory, where lanes past the data may hold anything. */
 #ifndef VOX_CPU_KERNELS_H
 #define VOX_CPU_KERNELS_H
 
@@ -24,6 +24,12 @@ typedef struct vox_move {
     int64_t memory_row, memory_column, tile_row, tile_column;
 } vox_move;
 
+/* Cache lines for the kernels to prefetch, a few before each block of sums. */
+typedef struct vox_lookahead {
+    const char **lines;
+    int64_t count, room, done, per_block;
+} vox_lookahead;
+
 /* sums[item][j] = the sum over steps of scattered[items[item] + steps[step]] * packed[step][j].
  * `items` and `sums` have room for a whole number of the shape's items. */
 typedef struct vox_product {
@@ -33,8 +39,14 @@ typedef struct vox_product {
     int64_t packed_pitch; /* from step to step */
     void *sums;
     int64_t item_pitch, sum_pitch; /* in sums, from item to item and from j to j */
-    bool add;                      /* to what sums holds */
+    /* For vectors of filters, sums may be a tensor. These then take the place of `item_pitch`, and
+     * only `columns` reals of each item are touched. */
+    const int64_t *sum_items;
+    int64_t columns;
+    bool add; /* to what sums holds */
     const vox_multiplier *multiplier;
+    vox_lookahead *lookahead; /* may be NULL */
+    const void *next_packed;  /* NULL, or the next call's `packed`, which is as long */
 } vox_product;
 
 /* Which operands of a product are vectors. A scalar is broadcast. */
@@ -54,8 +66,9 @@ typedef struct vox_product_shape {
 
 /* Taps that lie one output's pitch apart in the data, so that outputs share their loads. */
 typedef struct vox_tap_run {
-    int64_t offset; /* of the first tap, in the data */
-    int64_t weight; /* the first tap's number */
+    int64_t offset;   /* of the first tap, in the data */
+    int64_t weight;   /* the first tap's number */
+    int64_t index[4]; /* and its place along each axis */
 } vox_tap_run;
 
 /* Each item is VOX_STENCIL_OUTPUTS vectors, `data_pitch` apart in the data. */
@@ -69,10 +82,33 @@ typedef struct vox_stencil {
     int64_t weight_step;                   /* in tap numbers, along a run */
     int64_t channels, channel_pitch, taps; /* channels are summed, and have `taps` weights each */
     bool add;
+    vox_lookahead *lookahead;
 } vox_stencil;
 
-/* One plane of 2x2 output tiles on its way to or from Winograd's 16 points. */
+typedef struct vox_row_run {
+    int64_t offset, along; /* of the first tap: in all, and along the row */
+    int64_t weight;        /* the offset of its weights */
+} vox_row_run;
+
+/* Stencils for one row of outputs, on a tensor's own memory. Taps past a row's ends are skipped. */
+typedef struct vox_row {
+    const void *data, *weights;
+    void *sums;
+    const vox_row_run *runs, *runs_end[VOX_STENCIL_TAPS]; /* sorted by length */
+    const int64_t *fresh, *fresh_end; /* the offsets of runs that the next row is first to read */
+    int64_t next_sums;                /* and of its sums */
+    int64_t outputs, channels, filters;
+    int64_t start, span,
+        length; /* offsets along the row: the first tap's, a stencil's last, the end */
+    int64_t data_pitch, sum_pitch; /* from output to output */
+    int64_t sum_filter_pitch;
+    int64_t weight_pitch, vector_pitch, filter_pitch; /* of the weights; the first along a run */
+} vox_row;
+
+/* One plane of output tiles on its way to or from Winograd's points: 16 for a tile of 2x2, and 4
+ * for one of two rows and one column. */
 typedef struct vox_transform {
+    int tile_width;
     void *plane[2];   /* channels last; the second may be NULL */
     int sign[2];      /* of each plane; the input transform takes the first as 1 */
     bool add[2];      /* the output transform adds to what the plane holds */
@@ -82,11 +118,11 @@ typedef struct vox_transform {
     int64_t point_pitch, tile_pitch;
 } vox_transform;
 
-/* One vector of filters, [channel][depth][3][3][lane], on its way to Winograd's points. */
+/* One vector of filters, [channel][depth][3][width][lane], on its way to Winograd's points. */
 typedef struct vox_filter_transform {
     const void *taps;
     int64_t channels;
-    int depth; /* 1 gives 16 points, 3 gives 64 */
+    int depth, width; /* each is 1, or 3 for four times the points; depth 3 needs width 3 */
     void *points;
     int64_t point_pitch, channel_pitch;
 } vox_filter_transform;
@@ -107,6 +143,7 @@ typedef struct vox_kernels {
     void (*store)(const vox_move *move);
     const vox_product_shape *shapes;            /* ends with a NULL `run` */
     void (*stencil[2])(const vox_stencil *job); /* with scalar weights, and with a vector of them */
+    void (*row[2])(const vox_row *job);         /* adding up the channels, and keeping them apart */
     void (*transform_input)(const vox_transform *job);
     bool (*transform_output)(const vox_transform *job); /* true if all that it wrote is finite */
     void (*transform_filter)(const vox_filter_transform *job);

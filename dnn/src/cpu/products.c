@@ -2,6 +2,7 @@
  * tap of one channel. Steps are summed in blocks of whole channels that start at fixed places, so
  * an output's bits do not depend on the box that it falls in. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "cpu/forward.h"
 
@@ -18,6 +19,8 @@ static void begin(vox_forward *p) {
     if (g->problem->multiplier) kind = VOX_TABLE_VECTORS;
     p->shape = vox_choose_shape(g->kernels, kind, g->size[VOX_FILTER], MANY_ITEMS);
     p->panel_width = vox_panel_width(g->kernels, p->shape);
+    p->writes_y =
+        kind == VOX_PACKED_VECTORS && vox_can_write_y(g) && g->stride[VOX_Y][VOX_FILTER] == 1;
     const int64_t steps =
         vox_min(BLOCK_STEPS, BLOCK_BYTES / (p->panel_width * g->kernels->real_size));
     while (2 * p->tiling.unit[VOX_CHANNEL] * g->taps <= steps) p->tiling.unit[VOX_CHANNEL] *= 2;
@@ -46,9 +49,11 @@ static double lay_out(vox_forward *p) {
     p->window_slack = p->geometry.kernels->lanes;
     const vox_walk walk = items_of(p, size);
     const int64_t items = vox_walk_length(&walk);
-    p->spare_bytes = (items + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
+    p->spare_bytes = (1 + p->writes_y) * (items + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const int64_t block = vox_min(p->tiling.unit[VOX_CHANNEL], size[VOX_CHANNEL]);
     const int64_t panels = size[VOX_GROUP] * vox_ceil_div(size[VOX_FILTER], p->panel_width);
+    p->blocks =
+        panels * vox_ceil_div(size[VOX_CHANNEL], block) * vox_ceil_div(items, p->shape->items);
     return (double)items + (double)panels * (double)size[VOX_CHANNEL] / (double)block *
                                vox_product_cycles(p->shape, items, block * p->geometry.taps);
 }
@@ -78,16 +83,18 @@ static void compute_panel(const vox_task *task, vox_product job, int64_t group, 
     const int64_t *in = p->window.tile.pitch, *out = task->sums.tile.pitch;
     const int64_t block = p->tiling.unit[VOX_CHANNEL];
     const void *window = vox_real_at(g, job.scattered, group * in[VOX_GROUP]);
-    const void *panel =
-        vox_panel_at(task, box->first[VOX_GROUP] + group, box->first[VOX_FILTER] + filter);
+    const void *panel = vox_panel_at(task, group, filter);
     job.sums =
         vox_real_at(g, task->sums.tile.data, group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
+    job.columns = box->size[VOX_FILTER] - filter;
     for (int64_t channel = 0; channel < box->size[VOX_CHANNEL]; channel += block) {
-        const int64_t before = box->first[VOX_CHANNEL] + channel;
+        const int64_t before = vox_channel_in_panel(task) + channel;
         job.scattered = vox_real_at(g, window, channel * in[VOX_CHANNEL]);
         job.packed = vox_real_at(g, panel, before * g->taps * p->panel_width);
         job.step_count = vox_min(block, box->size[VOX_CHANNEL] - channel) * g->taps;
-        job.add = before > 0;
+        job.add = box->first[VOX_CHANNEL] + channel > 0;
+        job.next_packed =
+            vox_worth_prefetching(p, vox_real_at(g, job.packed, job.step_count * p->panel_width));
         p->shape->run(&job);
     }
 }
@@ -96,7 +103,7 @@ static void compute(vox_task *task) {
     const vox_forward *p = task->plan;
     const int64_t lanes = p->geometry.kernels->lanes, row = task->sums.row_pitch;
     const vox_walk walk = items_of(p, task->box.size);
-    const vox_product job = {
+    vox_product job = {
         .scattered = vox_load_window(task->operands, &p->window, &task->box, task->window),
         .items = task->spare,
         .item_count = vox_list_offsets(&walk, task->spare),
@@ -105,11 +112,20 @@ static void compute(vox_task *task) {
         .item_pitch = has_position_vectors(p) ? lanes : row,
         .sum_pitch = has_position_vectors(p) ? row : lanes,
         .multiplier = p->geometry.problem->multiplier,
+        .lookahead = task->lookahead,
     };
+    if (p->writes_y) {
+        vox_walk outputs = walk;
+        memcpy(outputs.pitch, task->sums.tile.pitch, VOX_AXES * sizeof *outputs.pitch);
+        int64_t *offsets = (int64_t *)task->spare + job.item_count + VOX_MAX_ITEMS;
+        vox_list_offsets(&outputs, offsets);
+        job.sum_items = offsets;
+    }
     for (int64_t group = 0; group < task->box.size[VOX_GROUP]; group++)
         for (int64_t filter = 0; filter < task->box.size[VOX_FILTER]; filter += p->panel_width)
             compute_panel(task, job, group, filter);
 }
 
-const vox_method vox_filter_vectors = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};
-const vox_method vox_position_vectors = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};
+const vox_method vox_filter_vectors = {begin, lay_out, sums_of, prepare, compute, VOX_PLAIN_PANELS};
+const vox_method vox_position_vectors = {begin,   lay_out, sums_of,
+                                         prepare, compute, VOX_PLAIN_PANELS};

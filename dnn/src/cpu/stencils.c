@@ -1,16 +1,9 @@
 /* The two forward methods that slide a stencil along one axis, one output channel at a time. */
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "cpu/forward.h"
+#include "cpu/runs.h"
 
 enum { LAST = VOX_AXES - 1, OUTPUTS = VOX_STENCIL_OUTPUTS };
-
-typedef struct run_table {
-    int64_t count[VOX_STENCIL_TAPS];
-    vox_tap_run runs[];
-} run_table;
 
 unsigned vox_sliding_axes(const vox_geometry *geometry) {
     unsigned mask = 1U << LAST;
@@ -26,13 +19,8 @@ static bool slides_in_lanes(const vox_forward *p) {
     return !has_group_vectors(p) && p->option == LAST;
 }
 
-/* Taps this many apart along the sliding axis form a run. */
 static int64_t tap_spacing(const vox_forward *p) {
-    const vox_axis *a = &p->geometry.axis[p->option];
-    const int64_t step = a->stride * (slides_in_lanes(p) ? p->geometry.kernels->lanes : 1);
-    const bool shared =
-        step % a->dilation == 0 && p->window.phases[p->option].kind != VOX_PHASE_PER_TAP;
-    return shared ? vox_min(step / a->dilation, a->taps) : a->taps;
+    return vox_tap_spacing(p, p->option, slides_in_lanes(p) ? p->geometry.kernels->lanes : 1);
 }
 
 static void begin(vox_forward *p) {
@@ -42,9 +30,7 @@ static void begin(vox_forward *p) {
         p->panel_width = g->kernels->lanes;
     }
     p->tiling.unit[p->option] = OUTPUTS;
-    /* The sliding axis sets the order of each sum, unless it has a single tap. */
-    const vox_axis *along = &g->axis[p->option];
-    if (along->taps > 1) memcpy(p->name_suffix, (char[]){'_', along->name}, 2);
+    vox_name_sliding_axis(p, p->option);
     /* Where channels are summed, the chunks of them follow from the whole problem's size. */
     if (g->size[VOX_CHANNEL] > 1) p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH;
 }
@@ -102,10 +88,8 @@ static items items_of(const vox_forward *p, const int64_t size[VOX_DIMS], const 
 
 /* One stencil on one channel. A vector of positions straddles two cache lines. */
 static double stencil_cycles(const vox_forward *p) {
-    const int64_t along = p->geometry.axis[p->option].taps, spacing = tap_spacing(p);
     const double taps = (double)p->geometry.taps;
-    const double runs = taps / (double)along * (double)spacing *
-                        (double)vox_ceil_div(vox_ceil_div(along, spacing), VOX_STENCIL_TAPS);
+    const double runs = (double)vox_count_runs(&p->geometry, p->option, tap_spacing(p));
     const double loads = (runs * (OUTPUTS - 1) + taps) * (has_group_vectors(p) ? 1 : 2) + taps;
     return fmax(taps * OUTPUTS, loads) / 2 + 0.15 * loads + 2 * runs;
 }
@@ -121,41 +105,18 @@ static double lay_out(vox_forward *p) {
     p->spare_bytes = 2 * (count + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const double passes =
         (double)(vox_ceil_div(size[VOX_GROUP], p->panel_width) * size[VOX_FILTER]);
+    p->blocks = (int64_t)passes * count;
     return 2 * (double)count +
            passes * (40 + (double)count * (25 + (double)size[VOX_CHANNEL] * stencil_cycles(p)));
 }
 
-static int64_t weight_pitch(const vox_forward *p) {
-    int64_t pitch = 1;
-    for (int axis = p->option + 1; axis < VOX_AXES; axis++) pitch *= p->geometry.axis[axis].taps;
-    return pitch;
-}
-
-/* The length of the run that starts at a tap, or 0 if the tap lies within another's. */
-static int64_t run_length(const vox_forward *p, int64_t tap) {
-    const int64_t taps = p->geometry.axis[p->option].taps, spacing = tap_spacing(p);
-    const int64_t along = tap / weight_pitch(p) % taps;
-    if (along / spacing % VOX_STENCIL_TAPS) return 0;
-    return vox_min(VOX_STENCIL_TAPS, vox_ceil_div(taps - along, spacing));
-}
-
 static bool prepare(vox_forward *p) {
-    const vox_geometry *g = &p->geometry;
-    run_table *table = p->table = calloc(1, sizeof *table + (size_t)g->taps * sizeof(vox_tap_run));
-    if (!table) return false;
-    vox_tap_run *next = table->runs;
-    for (int length = 1; length <= VOX_STENCIL_TAPS; length++)
-        for (int64_t tap = 0; tap < g->taps; tap++) {
-            if (run_length(p, tap) != length) continue;
-            *next++ = (vox_tap_run){vox_numbered_tap_offset(g, &p->window, tap), tap};
-            table->count[length - 1]++;
-        }
-    return true;
+    return (p->table = vox_list_runs(p, p->option, tap_spacing(p)));
 }
 
 static vox_stencil job_of(const vox_task *task) {
     const vox_forward *p = task->plan;
-    const run_table *table = p->table;
+    const vox_runs *table = p->table;
     const items it = items_of(p, task->box.size, &task->sums);
     int64_t *data_items = task->spare;
     const int64_t count = vox_list_offsets(&it.data, data_items);
@@ -168,11 +129,12 @@ static vox_stencil job_of(const vox_task *task) {
         .sum_pitch = it.sum_pitch,
         .runs = table->runs,
         .run_count = table->count,
-        .weight_step = tap_spacing(p) * weight_pitch(p),
+        .weight_step = table->weight_step,
         .channels = task->box.size[VOX_CHANNEL],
         .channel_pitch = p->window.tile.pitch[VOX_CHANNEL],
         .taps = p->geometry.taps,
         .add = task->box.first[VOX_CHANNEL] > 0,
+        .lookahead = task->lookahead,
     };
     return job;
 }
@@ -180,20 +142,20 @@ static vox_stencil job_of(const vox_task *task) {
 static void compute(vox_task *task) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
-    const int64_t *first = task->box.first, *out = task->sums.tile.pitch;
+    const int64_t *out = task->sums.tile.pitch;
     vox_load_window(task->operands, &p->window, &task->box, task->window);
     vox_stencil job = job_of(task);
     for (int64_t group = 0; group < task->box.size[VOX_GROUP]; group += p->panel_width)
         for (int64_t filter = 0; filter < task->box.size[VOX_FILTER]; filter++) {
-            const void *panel =
-                vox_panel_at(task, first[VOX_GROUP] + group, first[VOX_FILTER] + filter);
+            const void *panel = vox_panel_at(task, group, filter);
             job.data = vox_real_at(g, task->window, group * p->window.tile.pitch[VOX_GROUP]);
-            job.weights = vox_real_at(g, panel, first[VOX_CHANNEL] * g->taps);
+            job.weights = vox_real_at(g, panel, vox_channel_in_panel(task) * g->taps);
             job.sums = vox_real_at(g, task->sums.tile.data,
                                    group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
             g->kernels->stencil[has_group_vectors(p)](&job);
         }
 }
 
-const vox_method vox_position_stencil = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};
-const vox_method vox_group_stencil = {begin, lay_out, sums_of, prepare, compute, vox_pack_plain};
+const vox_method vox_position_stencil = {begin,   lay_out, sums_of,
+                                         prepare, compute, VOX_PLAIN_PANELS};
+const vox_method vox_group_stencil = {begin, lay_out, sums_of, prepare, compute, VOX_PLAIN_PANELS};

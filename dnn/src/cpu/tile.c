@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct loop {
     int64_t size, stride, pitch;
@@ -83,8 +84,8 @@ static route route_of(const vox_region *region, int lanes, bool storing) {
     return r;
 }
 
-static void move_region(const vox_kernels *kernels, const vox_region *region, bool storing) {
-    const route r = route_of(region, kernels->lanes, storing);
+static void follow(const route r, const vox_region *region, int64_t real_size,
+                   void (*visit)(void *context, const vox_move *rows), void *context) {
     const int64_t bytes = (int64_t)vox_dtype_size(region->dtype);
     vox_move move = {.dtype = region->dtype,
                      .rows = r.loops[1].size,
@@ -96,8 +97,8 @@ static void move_region(const vox_kernels *kernels, const vox_region *region, bo
     int64_t index[VOX_DIMS] = {0}, in_memory = r.memory_offset, in_tile = r.tile_offset;
     for (int level = 0; level < r.rank;) {
         move.memory = region->memory + in_memory * bytes;
-        move.tile = (char *)region->tile.data + in_tile * kernels->real_size;
-        (storing ? kernels->store : kernels->load)(&move);
+        if (real_size) move.tile = (char *)region->tile.data + in_tile * real_size;
+        visit(context, &move);
         for (level = 2; level < r.rank; level++) {
             const loop *l = &r.loops[level];
             const int64_t step = index[level] + 1 < l->size ? 1 : 1 - l->size;
@@ -107,6 +108,29 @@ static void move_region(const vox_kernels *kernels, const vox_region *region, bo
             if (step == 1) break;
         }
     }
+}
+
+static void load_matrix(void *kernels, const vox_move *rows) {
+    ((const vox_kernels *)kernels)->load(rows);
+}
+
+static void store_matrix(void *kernels, const vox_move *rows) {
+    ((const vox_kernels *)kernels)->store(rows);
+}
+
+static void move_region(const vox_kernels *kernels, const vox_region *region, bool storing) {
+    follow(route_of(region, kernels->lanes, storing), region, kernels->real_size,
+           storing ? store_matrix : load_matrix, (void *)kernels);
+}
+
+void vox_visit_memory(const vox_region *region, void (*visit)(void *context, const vox_move *rows),
+                      void *context) {
+    vox_region memory = *region;
+    memcpy(memory.tile.pitch, memory.stride, sizeof memory.stride);
+    route r = {0};
+    sort_loops(&r, &memory);
+    merge_loops(&r);
+    follow(r, &memory, 0, visit, context);
 }
 
 /* Measured on Zen 5, with data in the last-level cache or beyond. */

@@ -30,10 +30,17 @@ void vox_load_box(const vox_operands *operands, vox_role role, const vox_box *bo
 void vox_store_box(const vox_operands *operands, vox_role role, const vox_box *box,
                    const vox_tile *tile);
 
+/* Calls `visit` on matrices that make up a region's memory, by rising address. */
+void vox_visit_memory(const vox_region *region, void (*visit)(void *context, const vox_move *rows),
+                      void *context);
+
 /* What loading or storing a region costs, the memory traffic included. */
 double vox_region_cycles(const vox_kernels *kernels, const vox_region *region, bool storing);
 
-/* The same for a box of that size, stored if the pass writes the operand. */
+/* The part of that which remains if a kernel works on the memory where it lies. */
+#define VOX_IN_PLACE_SHARE 0.33
+
+/* The cycles for a box of that size, stored if the pass writes the operand. */
 double vox_box_cycles(const vox_geometry *geometry, vox_role role, const int64_t size[VOX_DIMS],
                       const vox_tile *tile);
 

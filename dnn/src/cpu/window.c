@@ -61,7 +61,7 @@ bool vox_can_read_in_place(const vox_geometry *geometry) {
         const vox_axis *a = &geometry->axis[axis];
         if (a->pad || phase_length(a, VOX_ONE_PHASE, geometry->size[axis]) > a->in) return false;
     }
-    return geometry->problem->operand[VOX_X].dtype >= VOX_F32;
+    return vox_holds_reals(geometry, VOX_X);
 }
 
 vox_window vox_window_in_place(const vox_geometry *geometry) {
@@ -226,8 +226,8 @@ double vox_window_cycles(const vox_geometry *geometry, const vox_window *window,
         phases *= (double)window->phases[axis].count;
         if (a->pad) borders += 2.0 * (double)size[axis] / (double)geometry->size[axis];
     }
-    /* Read in place, x arrives while the kernel computes. */
-    if (!window->elements) return vox_region_cycles(geometry->kernels, &region, false) / 3;
+    if (!window->elements)
+        return vox_region_cycles(geometry->kernels, &region, false) * VOX_IN_PLACE_SHARE;
     return phases * (vox_region_cycles(geometry->kernels, &region, false) + 400 * borders) +
            0.5 * (double)window->elements / geometry->kernels->lanes;
 }

@@ -1,4 +1,4 @@
-/* Winograd's F(2,3) on the two finest axes, or on three: 16 products for 36, or 64 for 216.
+/* Winograd's F(2,3) on one, two or three axes: 4 products for 6, 16 for 36, or 64 for 216.
  *
  * On three axes the four depth points are taken one after another, each as a plane transform, so
  * that only 16 points of the box are in the cache at a time. Each point is a product over the
@@ -12,29 +12,42 @@
 #include "cpu/forward.h"
 #include "naive/values.cuh"
 
-enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, POINTS = 16, MOST_STEPS = 384, MOST_DEPTH_TAPS = 16 };
+enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, MOST_STEPS = 384, MOST_DEPTH_TAPS = 16 };
 
 static bool transforms_depth(const vox_forward *p) { return p->option; }
+
+/* The outputs along the finest axis in one tile, which spans two rows. */
+static int tile_width(const vox_forward *p) { return p->geometry.axis[COLUMNS].taps > 1 ? 2 : 1; }
+
+static int64_t plane_points(const vox_forward *p) { return tile_width(p) == 2 ? 16 : 4; }
 
 static int64_t direct_taps(const vox_forward *p) {
     return transforms_depth(p) ? 1 : p->geometry.axis[DEPTH].taps;
 }
 
 /* A panel is [point][channel][direct tap][filter]. */
+static int64_t filter_points(const vox_forward *p) {
+    return transforms_depth(p) ? 4 * plane_points(p) : plane_points(p);
+}
+
+static int64_t panel_elements(const vox_forward *p, int64_t channels) {
+    return filter_points(p) *
+           vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
+}
+
 static int64_t filter_point_pitch(const vox_forward *p) {
-    return vox_spread_pitch(p->geometry.kernels,
-                            p->geometry.size[VOX_CHANNEL] * direct_taps(p) * p->panel_width);
+    return p->panel_elements / filter_points(p);
 }
 
 static void begin(vox_forward *p) {
     const vox_geometry *g = &p->geometry;
     p->shape = vox_choose_shape(g->kernels, VOX_PACKED_VECTORS, g->size[VOX_FILTER], 24);
     p->panel_width = vox_panel_width(g->kernels, p->shape);
-    p->panel_elements = (transforms_depth(p) ? 4 * POINTS : POINTS) * filter_point_pitch(p);
+
     /* The sizes settle the chunks of channels, and those of 1 which axes are the finest. */
     p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
     for (int axis = transforms_depth(p) ? DEPTH : ROWS; axis < VOX_AXES; axis++)
-        p->tiling.unit[axis] = 2;
+        p->tiling.unit[axis] = axis == COLUMNS ? tile_width(p) : 2;
     p->tiling.unit[VOX_CHANNEL] = g->kernels->lanes;
     p->tiling.most[VOX_GROUP] = 1;
     p->tiling.most[VOX_CHANNEL] = MOST_STEPS / direct_taps(p);
@@ -53,7 +66,7 @@ static tiles tiles_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     tiles t = {0};
     for (int dim = 0; dim < VOX_DIMS; dim++)
         t.box.size[dim] = dim < VOX_AXES ? vox_round_up(size[dim], p->tiling.unit[dim]) : size[dim];
-    t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / 2);
+    t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / tile_width(p));
     t.planes = t.box.size[DEPTH] / p->tiling.unit[DEPTH];
     t.data_planes = t.planes + direct_taps(p) - 1;
     t.count = size[0] * t.planes * t.in_plane;
@@ -70,13 +83,19 @@ static double lay_out(vox_forward *p) {
     const int64_t *size = p->tiling.size, steps = size[VOX_CHANNEL] * direct_taps(p);
     const tiles t = tiles_of(p, size);
     p->window = vox_window_of(&p->geometry, t.box.size, VOX_CHANNEL_VECTORS);
-    p->spare_bytes = POINTS * (t.data_pitch + t.product_pitch) * kernels->real_size +
+    p->spare_bytes = plane_points(p) * (t.data_pitch + t.product_pitch) * kernels->real_size +
                      (t.count + steps + 2LL * VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
-    const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 62 : 48);
-    const double outputs = (double)(t.count * p->shape->width) * (transforms_depth(p) ? 42 : 34);
+    const double inputs = (double)t.data_pitch / kernels->lanes * (double)plane_points(p) *
+                          (transforms_depth(p) ? 3.9 : 3);
+    const double outputs =
+        (double)(t.count * p->shape->width * plane_points(p)) * (transforms_depth(p) ? 2.6 : 2.1);
     const double panels = (double)vox_ceil_div(size[VOX_FILTER], p->panel_width);
+    p->blocks = (transforms_depth(p) ? 4 : 1) * (int64_t)panels * plane_points(p) *
+                vox_ceil_div(t.count, p->shape->items);
     return (transforms_depth(p) ? 4 : 1) *
-           (inputs + panels * (POINTS * vox_product_cycles(p->shape, t.count, steps) + outputs));
+           (inputs +
+            panels *
+                ((double)plane_points(p) * vox_product_cycles(p->shape, t.count, steps) + outputs));
 }
 
 static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
@@ -96,6 +115,7 @@ static void pack_vector(const vox_forward *p, const vox_operands *operands, cons
         .taps = taps,
         .channels = box->size[VOX_CHANNEL],
         .depth = (int)box->size[DEPTH],
+        .width = (int)box->size[COLUMNS],
         .points = points,
         .point_pitch = filter_point_pitch(p),
         .channel_pitch = direct_taps(p) * p->panel_width,
@@ -103,7 +123,7 @@ static void pack_vector(const vox_forward *p, const vox_operands *operands, cons
 }
 
 static void pack(const vox_forward *p, const vox_operands *operands, const vox_box *box,
-                 void *panel) {
+                 void *panel, int64_t start) {
     const int64_t lanes = p->geometry.kernels->lanes, taps = direct_taps(p);
     vox_box part = *box;
     part.size[DEPTH] = transforms_depth(p) ? 3 : 1;
@@ -115,7 +135,7 @@ static void pack(const vox_forward *p, const vox_operands *operands, const vox_b
                 part.size[VOX_FILTER] = vox_min(lanes, box->size[VOX_FILTER] - filter);
                 part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + channel;
                 part.size[VOX_CHANNEL] = vox_min(16, box->size[VOX_CHANNEL] - channel);
-                const int64_t at = (part.first[VOX_CHANNEL] * taps + tap) * p->panel_width + filter;
+                const int64_t at = ((start + channel) * taps + tap) * p->panel_width + filter;
                 pack_vector(p, operands, &part, vox_real_at(&p->geometry, panel, at));
             }
 }
@@ -131,9 +151,10 @@ static void transform_window(const vox_task *task, const tiles *t, int point) {
     const vox_geometry *g = &p->geometry;
     const int64_t *pitch = p->window.output_pitch;
     const struct depth_point *d = &depth_points[point];
-    vox_transform job = {.sign = {1, d->sign},
+    vox_transform job = {.tile_width = tile_width(p),
+                         .sign = {1, d->sign},
                          .pitch = {pitch[ROWS], pitch[COLUMNS]},
-                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / 2},
+                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / tile_width(p)},
                          .channels = t->channel_pitch,
                          .point_pitch = t->data_pitch,
                          .tile_pitch = t->channel_pitch};
@@ -156,10 +177,11 @@ static bool transform_products(const vox_task *task, const tiles *t, int point, 
     const int64_t *pitch = task->sums.tile.pitch;
     const int *sign = depth_points[point].output_sign;
     const bool later_chunk = task->box.first[VOX_CHANNEL] > 0;
-    vox_transform job = {.sign = {sign[0], sign[1]},
+    vox_transform job = {.tile_width = tile_width(p),
+                         .sign = {sign[0], sign[1]},
                          .add = {later_chunk || point > 0, later_chunk || point > 1},
                          .pitch = {pitch[ROWS], pitch[COLUMNS]},
-                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / 2},
+                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / tile_width(p)},
                          .channels = p->panel_width,
                          .point_pitch = t->product_pitch,
                          .tile_pitch = p->panel_width};
@@ -179,11 +201,13 @@ static void multiply_points(const vox_task *task, const tiles *t, vox_product jo
                             int64_t filter) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
-    const int64_t *first = task->box.first, pitch = filter_point_pitch(p);
-    const void *panel = vox_panel_at(task, first[VOX_GROUP], first[VOX_FILTER] + filter);
-    const int64_t start = first[VOX_CHANNEL] * direct_taps(p) * p->panel_width;
-    for (int64_t point = 0; point < POINTS; point++) {
-        job.packed = vox_real_at(g, panel, start + (point + (int64_t)depth_point * POINTS) * pitch);
+    const int64_t pitch = filter_point_pitch(p);
+    const void *panel = vox_panel_at(task, 0, filter);
+    const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
+    for (int64_t point = 0; point < plane_points(p); point++) {
+        job.packed =
+            vox_real_at(g, panel, start + (point + (int64_t)depth_point * plane_points(p)) * pitch);
+        job.next_packed = vox_worth_prefetching(p, vox_real_at(g, job.packed, pitch));
         p->shape->run(&job);
         job.scattered = vox_real_at(g, job.scattered, t->data_pitch);
         job.sums = vox_real_at(g, job.sums, t->product_pitch);
@@ -229,8 +253,8 @@ static vox_product first_product(const vox_task *task, const tiles *t) {
     const vox_walk items = {
         3, {size[0], t->planes, t->in_plane}, {t->data_planes * plane, plane, t->channel_pitch}};
     const vox_walk steps = {2, {size[VOX_CHANNEL], direct_taps(p)}, {1, plane}};
-    void *products = vox_real_at(&p->geometry, task->spare, POINTS * t->data_pitch);
-    int64_t *item_list = vox_real_at(&p->geometry, products, POINTS * t->product_pitch);
+    void *products = vox_real_at(&p->geometry, task->spare, plane_points(p) * t->data_pitch);
+    int64_t *item_list = vox_real_at(&p->geometry, products, plane_points(p) * t->product_pitch);
     int64_t *step_list = item_list + t->count + VOX_MAX_ITEMS;
     return (vox_product){.scattered = task->spare,
                          .items = item_list,
@@ -240,7 +264,8 @@ static vox_product first_product(const vox_task *task, const tiles *t) {
                          .packed_pitch = p->panel_width,
                          .sums = products,
                          .item_pitch = p->panel_width,
-                         .sum_pitch = p->geometry.kernels->lanes};
+                         .sum_pitch = p->geometry.kernels->lanes,
+                         .lookahead = task->lookahead};
 }
 
 static void compute(vox_task *task) {
@@ -263,22 +288,30 @@ static void compute(vox_task *task) {
         recompute_non_finite(task);
 }
 
-static const vox_method method = {begin, lay_out, sums_of, NULL, compute, pack};
-static const vox_candidate candidates[] = {{"2d", &method, false}, {"3d", &method, true}};
+static const vox_method method = {begin, lay_out, sums_of, NULL, compute, panel_elements, pack};
+enum { TWO_AXES = 3, THREE_AXES = 3 << 2, ONE_AXIS = 3 << 4 }; /* masks of candidates */
+static const vox_candidate candidates[] = {
+    {"2d", &method, false}, {"2d_unpacked", &method, false, true},
+    {"3d", &method, true},  {"3d_unpacked", &method, true, true},
+    {"1d", &method, false}, {"1d_unpacked", &method, false, true}};
 
 static bool is_plain(const vox_axis *a) { return a->stride == 1 && a->dilation == 1; }
 static bool suits(const vox_axis *a) { return a->taps == 3 && is_plain(a); }
 
 static void offer(vox_query *query, const vox_problem *problem) {
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
-    const vox_axis *depth = &g.axis[DEPTH];
-    if (!suits(&g.axis[ROWS]) || !suits(&g.axis[COLUMNS]) || g.axis[0].taps > 1)
-        vox_refuse(query, "needs 3 taps, stride 1 and dilation 1 on the two finest axes of x");
+    const vox_axis *depth = &g.axis[DEPTH], *columns = &g.axis[COLUMNS];
+    if (!suits(&g.axis[ROWS]) || !(suits(columns) || columns->taps == 1) || g.axis[0].taps > 1)
+        vox_refuse(query, "needs 3 taps, stride 1 and dilation 1 on the second finest axis of x, "
+                          "and that or one tap on the finest");
     else if (depth->taps > 1 && (!is_plain(depth) || depth->taps > MOST_DEPTH_TAPS))
         vox_refuse(query, "needs stride 1, dilation 1 and at most %d taps on the third axis",
                    MOST_DEPTH_TAPS);
     else
-        vox_offer_forward(query, &g, candidates, suits(depth) ? 3 : 1);
+        vox_offer_forward(query, &g, candidates,
+                          !suits(columns) ? ONE_AXIS
+                          : suits(depth)  ? TWO_AXES | THREE_AXES
+                                          : TWO_AXES);
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

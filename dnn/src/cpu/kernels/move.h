@@ -9,15 +9,69 @@
 #define HIGH_HALVES(i) (LOW_HALVES(i) + LANES / 2)
 #define EVEN_THEN_ODD(i) (2 * (i) + (2 * (i) >= LANES))
 
-INLINE void transpose(vector rows[LANES]) {
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+/* Interleaves `count` rows, a power of two, or undoes that. With LANES rows either transposes. */
+INLINE void interleave(vector rows[LANES], int count, bool undo) {
+    UNROLLED for (int round = 1; round < count; round *= 2) {
         vector next[LANES];
-        UNROLLED for (int64_t i = 0; i < LANES / 2; i++) {
-            next[2 * i] = SHUFFLE(rows[i], rows[i + LANES / 2], LOW_HALVES);
-            next[2 * i + 1] = SHUFFLE(rows[i], rows[i + LANES / 2], HIGH_HALVES);
+        UNROLLED for (int64_t i = 0; i < count / 2; i++) {
+            if (undo) {
+                next[i] = SHUFFLE(rows[2 * i], rows[2 * i + 1], EVENS);
+                next[i + count / 2] = SHUFFLE(rows[2 * i], rows[2 * i + 1], ODDS);
+            } else {
+                next[2 * i] = SHUFFLE(rows[i], rows[i + count / 2], LOW_HALVES);
+                next[2 * i + 1] = SHUFFLE(rows[i], rows[i + count / 2], HIGH_HALVES);
+            }
         }
-        UNROLLED for (int i = 0; i < LANES; i++) rows[i] = next[i];
+        UNROLLED for (int i = 0; i < count; i++) rows[i] = next[i];
     }
+}
+
+/* A few planar rows of reals, and the same interleaved with no gaps. */
+typedef struct narrow {
+    real *planar, *interleaved;
+    int64_t pitch, length;
+    bool to_planar;
+} narrow;
+
+INLINE void narrow_block(const narrow *n, int64_t at, int64_t length, int count) {
+    vector block[LANES];
+    UNROLLED for (int64_t i = 0; i < count; i++) {
+        const int64_t part = vox_min(length * count - i * LANES, LANES);
+        if (!n->to_planar)
+            block[i] = load_first(n->planar + i * n->pitch + at, length);
+        else
+            block[i] =
+                part > 0 ? load_first(n->interleaved + at * count + i * LANES, part) : splat(0);
+    }
+    interleave(block, count, n->to_planar);
+    UNROLLED for (int64_t i = 0; i < count; i++) {
+        const int64_t part = vox_min(length * count - i * LANES, LANES);
+        if (n->to_planar)
+            store_first(n->planar + i * n->pitch + at, block[i], length);
+        else if (part > 0)
+            store_first(n->interleaved + at * count + i * LANES, block[i], part);
+    }
+}
+
+INLINE void move_narrow(narrow n, int count) {
+    int64_t at = 0;
+    for (; at + LANES <= n.length; at += LANES) narrow_block(&n, at, LANES, count);
+    if (at < n.length) narrow_block(&n, at, n.length - at, count);
+}
+
+/* Returns false unless one side has 2, 4 or 8 channels, interleaved with no gaps. */
+KERNEL bool try_narrow(const vox_move *m, bool storing) {
+    const bool in_memory = m->columns < LANES && m->memory_row == m->columns;
+    if (!in_memory && m->tile_column != m->rows) return false;
+    real *memory = (real *)m->memory;
+    const narrow n = in_memory ? (narrow){m->tile, memory, m->tile_column, m->rows, !storing}
+                               : (narrow){memory, m->tile, m->memory_row, m->columns, storing};
+    const int64_t count = in_memory ? m->columns : m->rows;
+    if (count >= LANES || (count != 2 && count != 4 && count != 8)) return false;
+    if (count == 2) move_narrow(n, 2);
+    if (count == 4) move_narrow(n, 4);
+    if (count == 8) move_narrow(n, 8);
+    return true;
 }
 
 INLINE void move_vector(char *memory, real *tile, int64_t count, vox_dtype dtype, bool storing) {
@@ -47,9 +101,12 @@ INLINE void transpose_block(const vox_move *m, char *memory, real *tile, int64_t
     UNROLLED for (int i = 0; i < LANES; i++) {
         block[i] = splat(0);
         if (storing && i < columns) block[i] = load_first(tile + i * m->tile_column, rows);
-        if (!storing && i < rows) block[i] = load_as(dtype, memory + i * memory_step, columns);
+        if (!storing && i < rows) {
+            block[i] = load_as(dtype, memory + i * memory_step, columns);
+            prefetch(memory + i * memory_step + VOX_VECTOR_BYTES);
+        }
     }
-    transpose(block);
+    interleave(block, LANES, false);
     UNROLLED for (int i = 0; i < LANES; i++) {
         if (storing && i < rows) store_as(dtype, memory + i * memory_step, block[i], columns);
         if (!storing && i < columns) store_first(tile + i * m->tile_column, block[i], rows);
@@ -58,6 +115,7 @@ INLINE void transpose_block(const vox_move *m, char *memory, real *tile, int64_t
 
 /* Rows that are contiguous in memory, and columns that are so in the tile. */
 INLINE void move_transposed(vox_move m, vox_dtype dtype, bool storing) {
+
     for (int64_t row = 0; row < m.rows; row += LANES)
         for (int64_t column = 0; column < m.columns; column += LANES) {
             char *memory = m.memory + (row * m.memory_row + column) * bytes_of(dtype);
@@ -117,9 +175,9 @@ INLINE void move_elements(vox_move m, vox_dtype dtype, bool storing) {
 INLINE void move_as(const vox_move *m, vox_dtype dtype, bool storing) {
     if (m->memory_column == 1 && m->tile_column == 1)
         move_rows(*m, dtype, storing);
-    else if (m->memory_column == 1 && m->tile_row == 1)
-        move_transposed(*m, dtype, storing);
-    else if (!storing && m->tile_column == 1 && (m->memory_column == 0 || m->memory_column == 2))
+    else if (m->memory_column == 1 && m->tile_row == 1) {
+        if (dtype <= VOX_BF16 || !try_narrow(m, storing)) move_transposed(*m, dtype, storing);
+    } else if (!storing && m->tile_column == 1 && (m->memory_column == 0 || m->memory_column == 2))
         load_spaced(*m, dtype);
     else
         move_elements(*m, dtype, storing);

@@ -10,6 +10,13 @@ INLINE vector operand(const real *at, bool is_vector) { return is_vector ? load(
 
 INLINE void put_sum(real *to, vector sum, bool add) { store(to, add ? load(to) + sum : sum); }
 
+INLINE void look_ahead(vox_lookahead *l) {
+    if (!l) return;
+    const int64_t end = vox_min(l->done + l->per_block, l->count);
+    for (int64_t at = l->done; at < end; at++) prefetch(l->lines[at]);
+    l->done = end;
+}
+
 /* The shorter side of the block is loaded first and held, and the longer one streams past it. */
 INLINE void product_step(vector sums[][MAX_WIDTH], const real *const scattered[], int64_t offset,
                          const real *packed, const vox_multiplier *multiplier,
@@ -30,8 +37,27 @@ INLINE void product_step(vector sums[][MAX_WIDTH], const real *const scattered[]
     }
 }
 
-INLINE void product_block(const vox_product *job, int64_t first, vox_product_kind kind, int items,
-                          int width) {
+/* Stores a block in a tensor, and prefetches the place of the next. */
+INLINE void put_in_tensor(const vox_product *job, vector sums[][MAX_WIDTH], int64_t first,
+                          int items, int width) {
+    const int64_t *offsets = job->sum_items + first, count = job->item_count - first,
+                  columns = job->columns;
+    const bool add = job->add;
+    real *tensor = job->sums;
+    UNROLLED for (int i = 0; i < items; i++) {
+        if (i >= count) return;
+        UNROLLED for (int64_t j = 0; j < width; j++) {
+            const int64_t lanes = vox_min(columns - j * LANES, LANES);
+            if (lanes <= 0) continue;
+            real *to = tensor + offsets[i] + j * LANES;
+            store_first(to, add ? load_first(to, lanes) + sums[i][j] : sums[i][j], lanes);
+            prefetch(tensor + offsets[i + items] + j * LANES);
+        }
+    }
+}
+
+INLINE void product_block(const vox_product *job, int64_t first, const char *ahead,
+                          int64_t ahead_pitch, vox_product_kind kind, int items, int width) {
     const real *scattered[VOX_MAX_ITEMS], *packed = job->packed;
     vector sums[VOX_MAX_ITEMS][MAX_WIDTH];
     UNROLLED for (int i = 0; i < items; i++) {
@@ -44,7 +70,12 @@ INLINE void product_block(const vox_product *job, int64_t first, vox_product_kin
     do {
         product_step(sums, scattered, *step, packed, job->multiplier, kind, items, width);
         packed += pitch;
+        if (kind == VOX_PACKED_VECTORS) prefetch(ahead += ahead_pitch);
     } while (++step < end);
+    if (kind == VOX_PACKED_VECTORS && job->sum_items) {
+        put_in_tensor(job, sums, first, items, width);
+        return;
+    }
     const int64_t item_pitch = job->item_pitch, sum_pitch = job->sum_pitch;
     const bool add = job->add;
     real *to = (real *)job->sums + first * item_pitch;
@@ -54,26 +85,39 @@ INLINE void product_block(const vox_product *job, int64_t first, vox_product_kin
     }
 }
 
+/* Each block prefetches its share of the next call's packed operand. */
+INLINE void product(const vox_product *job, vox_product_kind kind, int items, int width) {
+    const char *ahead = job->next_packed ? job->next_packed : job->packed;
+    const int64_t share =
+        job->next_packed ? job->packed_pitch * REAL_BYTES / vox_ceil_div(job->item_count, items)
+                         : 0;
+    for (int64_t first = 0; first < job->item_count; first += items) {
+        look_ahead(job->lookahead);
+        product_block(job, first, ahead, share, kind, items, width);
+        ahead += share * job->step_count;
+    }
+}
+
 /* A block takes items x width registers, and its shorter side and one more for the operands. */
 #if REGISTERS == 32
 #define PRODUCT_SHAPES(SHAPE)                                                                      \
     SHAPE(PACKED, 8, 3)                                                                            \
     SHAPE(PACKED, 8, 2)                                                                            \
-    SHAPE(PACKED, 8, 1) SHAPE(SCATTERED, 3, 8) SHAPE(SCATTERED, 6, 4) SHAPE(SCATTERED, 9, 3)       \
-        SHAPE(SCATTERED, 9, 2) SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 6, 2)       \
-            SHAPE(TABLE, 6, 1)
+    SHAPE(PACKED, 8, 1)                                                                            \
+    SHAPE(SCATTERED, 3, 8) SHAPE(SCATTERED, 6, 4) SHAPE(SCATTERED, 9, 3) SHAPE(SCATTERED, 9, 2)    \
+        SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 6, 2) SHAPE(TABLE, 6, 1)
 #else
 #define PRODUCT_SHAPES(SHAPE)                                                                      \
     SHAPE(PACKED, 6, 2)                                                                            \
     SHAPE(PACKED, 8, 1)                                                                            \
-    SHAPE(SCATTERED, 3, 4) SHAPE(SCATTERED, 4, 3) SHAPE(SCATTERED, 6, 2) SHAPE(SCATTERED, 9, 1)    \
-        SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 4, 1)
+    SHAPE(SCATTERED, 3, 4)                                                                         \
+    SHAPE(SCATTERED, 4, 3) SHAPE(SCATTERED, 6, 2) SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1)       \
+        SHAPE(TABLE, 4, 1)
 #endif
 
 #define DEFINE_PRODUCT(kind, items, width)                                                         \
     KERNEL void product_##kind##_##items##x##width(const vox_product *job) {                       \
-        for (int64_t first = 0; first < job->item_count; first += (items))                         \
-            product_block(job, first, VOX_##kind##_VECTORS, items, width);                         \
+        product(job, VOX_##kind##_VECTORS, items, width);                                          \
     }
 PRODUCT_SHAPES(DEFINE_PRODUCT)
 

@@ -5,21 +5,36 @@
 
 #include "cpu/kernels/product.h"
 
+/* What may be read: `lanes` elements of each vector whose offset is within [0, end). */
+typedef struct bounds {
+    int64_t at, end, lanes;
+} bounds;
+
+INLINE void clear(vector sums[VOX_STENCIL_OUTPUTS]) {
+    UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) sums[i] = splat(0);
+}
+
+/* Adds one run of taps. With no limits, all may be read. */
 INLINE void slide(vector sums[], const real *data, int64_t pitch, const real *weights,
-                  int64_t weight_pitch, int taps, bool vector_weights) {
+                  int64_t weight_pitch, int taps, bool vector_weights, const bounds *limits) {
     vector weight[VOX_STENCIL_TAPS];
     UNROLLED for (int t = 0; t < taps; t++) weight[t] =
         operand(weights + t * weight_pitch, vector_weights);
+    int64_t along = limits ? limits->at : 0;
     UNROLLED for (int at = 0; at < VOX_STENCIL_OUTPUTS + taps - 1; at++) {
-        const vector value = load(data);
+        if (!limits || __builtin_expect((uint64_t)along < (uint64_t)limits->end, 1)) {
+            const vector value = limits ? load_first(data, limits->lanes) : load(data);
+            UNROLLED for (int t = 0; t < taps; t++) {
+                const int output = at - t;
+                if (output >= 0 && output < VOX_STENCIL_OUTPUTS)
+                    sums[output] = multiply_add(value, weight[t], sums[output]);
+            }
+        }
         data += pitch;
+        along += pitch;
         /* Stepping one pointer beats the table of spilled multiples that a compiler would make. */
         __asm__("" : "+r"(data));
-        UNROLLED for (int t = 0; t < taps; t++) {
-            const int output = at - t;
-            if (output >= 0 && output < VOX_STENCIL_OUTPUTS)
-                sums[output] = multiply_add(value, weight[t], sums[output]);
-        }
+        if (limits) __asm__("" : "+r"(along));
     }
 }
 
@@ -33,7 +48,7 @@ INLINE void slide_runs(const vox_stencil *job, vector sums[], const real *data,
         const real *weights = (const real *)job->weights + channel * job->taps * width;
         for (const vox_tap_run *run = first; run < end; run++)
             slide(sums, data + channel * job->channel_pitch + run->offset, pitch,
-                  weights + run->weight * width, weight_pitch, taps, vector_weights);
+                  weights + run->weight * width, weight_pitch, taps, vector_weights, NULL);
     }
 }
 
@@ -41,8 +56,9 @@ INLINE void stencil(const vox_stencil *job, bool vector_weights) {
     for (int64_t item = 0; item < job->item_count; item++) {
         const real *data = (const real *)job->data + job->data_items[item];
         const vox_tap_run *runs = job->runs;
+        look_ahead(job->lookahead);
         vector sums[VOX_STENCIL_OUTPUTS];
-        UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) sums[i] = splat(0);
+        clear(sums);
         UNROLLED for (int taps = 1; taps <= VOX_STENCIL_TAPS; taps++) {
             if (!job->run_count[taps - 1]) continue;
             slide_runs(job, sums, data, runs, taps, vector_weights);

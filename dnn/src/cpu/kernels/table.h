@@ -5,15 +5,16 @@
 #include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/move.h"
 #include "cpu/kernels/product.h"
-#include "cpu/kernels/stencil.h"
+#include "cpu/kernels/row.h"
 #include "cpu/kernels/transforms.h"
 
 #define KERNEL_TABLE                                                                               \
     {                                                                                              \
         .lanes = LANES, .real_size = REAL_BYTES, .load = load_matrix, .store = store_matrix,       \
         .shapes = product_shapes, .stencil = {stencil_with_scalars, stencil_with_vectors},         \
-        .transform_input = transform_input, .transform_output = transform_output,                  \
-        .transform_filter = transform_filter, .epilogue = epilogue, .add_rows = add_rows,          \
+        .row = {row_of_channels, row_of_groups}, .transform_input = transform_input,               \
+        .transform_output = transform_output, .transform_filter = transform_filter,                \
+        .epilogue = epilogue, .add_rows = add_rows,                                                \
     }
 
 #endif

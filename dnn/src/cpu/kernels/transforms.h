@@ -26,37 +26,40 @@ INLINE void outputs_of_points(vector *v, int64_t step) {
     v[0] = m0 + m1 + m2, v[step] = m1 - m2 - m3;
 }
 
-INLINE void store_points(real *to, int64_t pitch, const vector v[16]) {
-    UNROLLED for (int i = 0; i < 16; i++) store(to + i * pitch, v[i]);
+INLINE void store_points(real *to, int64_t pitch, const vector v[16], int count) {
+    UNROLLED for (int i = 0; i < count; i++) store(to + i * pitch, v[i]);
 }
 
-INLINE void input_tile(const vox_transform *job, int64_t at, real *points, bool two_planes) {
+/* A tile has four rows of `across` points, 4 or 1. */
+INLINE void input_tile(const vox_transform *job, int64_t at, real *points, bool two_planes,
+                       int across) {
     const vector sign = splat((real)job->sign[1]);
     vector v[16];
-    UNROLLED for (int i = 0; i < 16; i++) {
-        const int64_t offset = at + i / 4 * job->pitch[0] + i % 4 * job->pitch[1];
+    UNROLLED for (int i = 0; i < 4 * across; i++) {
+        const int64_t offset = at + i / across * job->pitch[0] + i % across * job->pitch[1];
         v[i] = load((const real *)job->plane[0] + offset);
         if (two_planes) v[i] = multiply_add(sign, load((const real *)job->plane[1] + offset), v[i]);
     }
-    UNROLLED for (int64_t i = 0; i < 4; i++) data_points(v + 4 * i, 1);
-    UNROLLED for (int i = 0; i < 4; i++) data_points(v + i, 4);
-    store_points(points, job->point_pitch, v);
+    UNROLLED for (int64_t i = 0; i < across / 4 * 4; i++) data_points(v + 4 * i, 1);
+    UNROLLED for (int i = 0; i < across; i++) data_points(v + i, across);
+    store_points(points, job->point_pitch, v, 4 * across);
 }
 
 /* Gives zero, or NaN if it wrote something that is not finite. */
-INLINE vector output_tile(const vox_transform *job, int64_t at, const real *points) {
+INLINE vector output_tile(const vox_transform *job, int64_t at, const real *points, int across) {
+    const int width = (across + 1) / 2;
     vector v[16], check = splat(0);
-    UNROLLED for (int i = 0; i < 16; i++) v[i] = load(points + i * job->point_pitch);
-    UNROLLED for (int64_t i = 0; i < 4; i++) outputs_of_points(v + 4 * i, 1);
-    UNROLLED for (int i = 0; i < 2; i++) outputs_of_points(v + i, 4);
+    UNROLLED for (int i = 0; i < 4 * across; i++) v[i] = load(points + i * job->point_pitch);
+    UNROLLED for (int64_t i = 0; i < across / 4 * 4; i++) outputs_of_points(v + 4 * i, 1);
+    UNROLLED for (int i = 0; i < width; i++) outputs_of_points(v + i, across);
     UNROLLED for (int plane = 0; plane < 2; plane++) {
         if (!job->plane[plane]) continue;
         const vector sign = splat((real)job->sign[plane]);
-        UNROLLED for (int i = 0; i < 4; i++) {
-            real *to =
-                (real *)job->plane[plane] + at + i / 2 * job->pitch[0] + i % 2 * job->pitch[1];
+        UNROLLED for (int i = 0; i < 2 * width; i++) {
+            real *to = (real *)job->plane[plane] + at + i / width * job->pitch[0] +
+                       i % width * job->pitch[1];
             const vector before = job->add[plane] ? load(to) : splat(0);
-            const vector value = multiply_add(sign, v[i / 2 * 4 + i % 2], before);
+            const vector value = multiply_add(sign, v[i / width * across + i % width], before);
             store(to, value);
             check = multiply_add(value, splat(0), check);
         }
@@ -66,30 +69,34 @@ INLINE vector output_tile(const vox_transform *job, int64_t at, const real *poin
 
 typedef enum direction { FROM_ONE_PLANE, FROM_TWO_PLANES, TO_PLANES } direction;
 
-INLINE vector each_tile(vox_transform job, direction way) {
+INLINE vector each_tile(vox_transform job, direction way, int across) {
     vector check = splat(0);
     real *points = job.points;
     for (int64_t row = 0; row < job.tiles[0]; row++)
         for (int64_t column = 0; column < job.tiles[1]; column++, points += job.tile_pitch)
             for (int64_t channel = 0; channel < job.channels; channel += LANES) {
-                const int64_t at = 2 * (row * job.pitch[0] + column * job.pitch[1]) + channel;
+                const int64_t at =
+                    2 * row * job.pitch[0] + job.tile_width * column * job.pitch[1] + channel;
                 if (way == TO_PLANES)
-                    check += output_tile(&job, at, points + channel);
+                    check += output_tile(&job, at, points + channel, across);
                 else
-                    input_tile(&job, at, points + channel, way == FROM_TWO_PLANES);
+                    input_tile(&job, at, points + channel, way == FROM_TWO_PLANES, across);
             }
     return check;
 }
 
 KERNEL void transform_input(const vox_transform *job) {
-    if (job->plane[1])
-        each_tile(*job, FROM_TWO_PLANES);
+    if (job->tile_width == 1)
+        each_tile(*job, FROM_ONE_PLANE, 1);
+    else if (job->plane[1])
+        each_tile(*job, FROM_TWO_PLANES, 4);
     else
-        each_tile(*job, FROM_ONE_PLANE);
+        each_tile(*job, FROM_ONE_PLANE, 4);
 }
 
 KERNEL bool transform_output(const vox_transform *job) {
-    const vector check = each_tile(*job, TO_PLANES);
+    const vector check =
+        job->tile_width == 1 ? each_tile(*job, TO_PLANES, 1) : each_tile(*job, TO_PLANES, 4);
     for (int lane = 0; lane < LANES; lane++)
         if (check[lane] != 0) return false;
     return true;
@@ -108,8 +115,17 @@ INLINE void filter_plane(const real *taps, int depth, int point, vector v[16]) {
     }
 }
 
-KERNEL void transform_filter(const vox_filter_transform *given) {
-    const vox_filter_transform job = *given;
+INLINE void transform_columns(vox_filter_transform job) {
+    for (int64_t channel = 0; channel < job.channels; channel++) {
+        vector v[16];
+        UNROLLED for (int i = 0; i < 3; i++) v[i] =
+            load((const real *)job.taps + (3 * channel + i) * LANES);
+        filter_points(v, 1);
+        store_points((real *)job.points + channel * job.channel_pitch, job.point_pitch, v, 4);
+    }
+}
+
+INLINE void transform_planes(vox_filter_transform job) {
     UNROLLED for (int64_t point = 0; point < 4; point++) {
         if (point && job.depth == 1) return;
         for (int64_t channel = 0; channel < job.channels; channel++) {
@@ -120,9 +136,16 @@ KERNEL void transform_filter(const vox_filter_transform *given) {
             UNROLLED for (int i = 0; i < 4; i++) filter_points(v + i, 4);
             store_points((real *)job.points + 16 * point * job.point_pitch +
                              channel * job.channel_pitch,
-                         job.point_pitch, v);
+                         job.point_pitch, v, 16);
         }
     }
+}
+
+KERNEL void transform_filter(const vox_filter_transform *job) {
+    if (job->width == 1)
+        transform_columns(*job);
+    else
+        transform_planes(*job);
 }
 
 #endif

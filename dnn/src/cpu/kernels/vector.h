@@ -70,6 +70,9 @@ typedef BY_TYPE(uint32_t, uint64_t) words __attribute__((vector_size(VECTOR_BYTE
 #define SHUFFLE(a, b, index) __builtin_shuffle(a, b, (words){EACH_LANE(index)})
 #endif
 
+#define EVENS(i) (2 * (i))
+#define ODDS(i) (2 * (i) + 1)
+
 INLINE vector load(const real *from) {
     vector value;
     memcpy(&value, from, sizeof value);
@@ -77,6 +80,9 @@ INLINE vector load(const real *from) {
 }
 
 INLINE void store(real *to, vector value) { memcpy(to, &value, sizeof value); }
+
+/* Into the second-level cache. Any address will do. */
+INLINE void prefetch(const void *line) { __builtin_prefetch(line, 0, 2); }
 
 INLINE vector splat(real value) { return value - (vector){0}; }
 
