@@ -83,8 +83,8 @@ static const char *const large[] = {
     "c=45,k=16,in=4x301x128,filter=3x3x3,pad=2:0x1x1,frames=2,dtype=f16,activation=relu",
     "n=2,c=32,k=8,in=70x48x48,filter=3x3x3,pad=1,padding=replicate,dtype=f32",
     "c=8,k=64,in=61x128x128,filter=3x3x3,stride=2,pad=1,dtype=bf16,pass=bwd_data",
-    "n=2,c=32,k=32,in=9x150x90,filter=3x3x3,pad=1,dtype=bf16,pass=bwd_filter,bias=yes,"
-    "residual=yes,mode=convolve",
+    ("n=2,c=32,k=32,in=9x150x90,filter=3x3x3,pad=1,dtype=bf16,pass=bwd_filter,bias=yes,"
+     "residual=yes,mode=convolve"),
 };
 
 START_TEST(a_limit_is_met_in_slabs) {

@@ -128,16 +128,19 @@ int cuModuleGetFunction(void **found, void *loaded, const char *name) {
     char symbol[128];
     snprintf(symbol, sizeof symbol, "emu_run_%s", name);
     void *run = dlsym(m->handle, symbol);
-    function *f = run ? malloc(sizeof *f) : NULL;
-    if (!f) return fail(NOT_FOUND, "no such kernel");
+    if (!run) return fail(NOT_FOUND, "no such kernel");
     pthread_mutex_lock(&lock);
-    *f = (function){.module = m, .shared_limit = DEFAULT_SHARED_LIMIT, .next = m->functions};
-    m->functions = f;
+    function *f = m->functions;
+    while (f && strcmp(f->name, name) != 0) f = f->next;
+    if (!f && (f = malloc(sizeof *f))) {
+        *f = (function){.module = m, .shared_limit = DEFAULT_SHARED_LIMIT, .next = m->functions};
+        memcpy(&f->run, &run, sizeof run);
+        snprintf(f->name, sizeof f->name, "%s", name);
+        m->functions = f;
+    }
     pthread_mutex_unlock(&lock);
-    memcpy(&f->run, &run, sizeof run);
-    snprintf(f->name, sizeof f->name, "%s", name);
     *found = f;
-    return 0;
+    return f ? 0 : fail(NOT_FOUND, "no memory for the kernel");
 }
 
 int cuFuncGetAttribute(int *value, int attribute, void *kernel) {

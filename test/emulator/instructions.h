@@ -54,10 +54,10 @@ void emu_cluster_arrive(void);
 void emu_cluster_wait(void);
 void emu_exchange_lanes(u32 mask, emu_exchange *mine);
 
-void emu_mbarrier_init(u32 barrier, int arrivals);
-void emu_mbarrier_arrive(u32 barrier, u32 rank, int arrivals, u32 expected_bytes);
-void emu_mbarrier_arrive_after_copies(u32 barrier);
-void emu_mbarrier_wait(u32 barrier, u32 parity);
+void emu_mbarrier_init(u32 address, int arrivals);
+void emu_mbarrier_arrive(u32 address, u32 rank, int arrivals, u32 expected_bytes);
+void emu_mbarrier_arrive_after_copies(u32 address);
+void emu_mbarrier_wait(u32 address, u32 parity);
 
 void emu_copy_async(u32 to, const void *from, int bytes, int valid);
 void emu_copy_commit(void);
@@ -65,9 +65,9 @@ void emu_copy_wait(int pending);
 
 void emu_bulk_load(u32 to, const void *from, u32 bytes, u32 barrier);
 void emu_bulk_store(void *to, u32 from, u32 bytes);
-/* `offset` is NULL for a tiled map. `blocks` has a bit for each rank that receives the box. */
-void emu_tensor_load(u32 to, const void *map, const int *at, const int *offset, u32 barrier,
-                     u32 blocks);
+/* `offset` is NULL for a tiled map. `ranks` has a bit for each block that receives the box. */
+void emu_tensor_load(u32 to, const void *map, const int *at, const int *offset, u32 barrier_address,
+                     u32 ranks);
 void emu_tensor_store(const void *map, const int *at, u32 from);
 void emu_bulk_commit(void);
 void emu_bulk_wait(int pending);

@@ -136,10 +136,10 @@ bool discard_bulk_loads(void); /* true if there were any */
 
 /* tensor_map.c: calls `visit` for each 16 bytes of a box. `valid` of them lie in the tensor. */
 typedef void chunk_visitor(void *context, u32 address, char *global, int valid);
-u32 box_bytes(const void *map);
-void check_box(const void *map, u32 address, const int *at, const int *offset);
-void walk_box(const void *map, u32 address, const int *at, const int *offset, chunk_visitor *visit,
-              void *context);
+u32 box_bytes(const void *encoded);
+void check_box(const void *encoded, u32 address, const int *at, const int *offset);
+void walk_box(const void *encoded, u32 address, const int *start, const int *offset,
+              chunk_visitor *visit, void *context);
 
 static inline u32 swizzled(u32 address, u32 span) {
     return span ? address ^ (address >> 7 & (span / CHUNK - 1)) << 4 : address;
@@ -147,8 +147,8 @@ static inline u32 swizzled(u32 address, u32 span) {
 
 /* module.c */
 module *load_module(const void *image);
-void unload_module(module *loaded);
-char *static_shared_of(const module *loaded);
-void print_source_lines(const module *loaded);
+void unload_module(module *m);
+char *static_shared_of(const module *m);
+void print_source_lines(const module *m);
 
 #endif

@@ -61,7 +61,7 @@ void unload_module(module *m) {
 
 char *static_shared_of(const module *m) {
     void *data = NULL;
-    dlsym(m->handle, "emu_static_anchor"); /* allocates this thread's copy */
+    (void)dlsym(m->handle, "emu_static_anchor"); /* allocates this thread's copy */
     dlinfo(m->handle, RTLD_DI_TLS_DATA, &data);
     return data;
 }

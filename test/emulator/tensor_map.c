@@ -50,7 +50,7 @@ static int publish(void *out, const map *m) {
 int cuTensorMapEncodeTiled(void *out, int type, uint32_t rank, void *data, const uint64_t *size,
                            const uint64_t *stride_bytes, const uint32_t *box, const uint32_t *step,
                            int interleave, int swizzle, int promotion, int fill) {
-    map m;
+    map m = {0};
     const int result = describe(&m, type, rank, data, size, stride_bytes, step, swizzle);
     if (result != 0) return result;
     for (int axis = 0; axis < RANK; axis++) {
@@ -64,7 +64,7 @@ int cuTensorMapEncodeIm2col(void *out, int type, uint32_t rank, void *data, cons
                             const uint64_t *stride_bytes, const int *lower, const int *upper,
                             uint32_t channels, uint32_t pixels, const uint32_t *step,
                             int interleave, int swizzle, int promotion, int fill) {
-    map m;
+    map m = {0};
     const int result = describe(&m, type, rank, data, size, stride_bytes, step, swizzle);
     if (result != 0) return result;
     if (channels == 0 || channels > 256 || pixels == 0 || pixels > 1024)

@@ -8,7 +8,7 @@
 
 #include "voxdnn/voxdnn.h"
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array))) // NOLINT(bugprone-sizeof-expression)
 
 /* The call succeeds; or it fails with that status and a message that holds `words`. */
 #define ASSERT_OK(call) ck_assert_msg((call) == VOX_OK, "%s: %s", #call, vox_last_error())

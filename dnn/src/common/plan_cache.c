@@ -32,9 +32,10 @@ static bool options_match(const vox_options *a, const vox_options *b) {
 static bool holds(const vox_plan_slot *slot, const vox_plan_key *key) {
     if (slot->hash != key->hash || !slot->entry) return false;
     const vox_plan_key *own = &slot->entry->key;
-    const void *bytes = own->problem; /* equal problems with unequal bytes only cost a miss */
+    /* Equal problems with unequal bytes only cost a miss. */
+    const char *bytes = (const char *)own->problem, *other = (const char *)key->problem;
     return own->epoch == key->epoch && options_match(&own->options, &key->options) &&
-           memcmp(bytes, key->problem, sizeof(vox_problem)) == 0;
+           memcmp(bytes, other, sizeof(vox_problem)) == 0;
 }
 
 vox_plan *vox_plan_cache_find(vox_plan_cache *cache, const vox_plan_key *key) {

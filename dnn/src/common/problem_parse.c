@@ -216,7 +216,7 @@ static void read_geometry(reader *r, vox_problem *p, vox_dtype dtype, vox_layout
     int64_t x[5] = {read_size(r, N, 1), read_size(r, C, 0), 1, 1, 1};
     p->groups = read_size(r, GROUPS, 1);
     if (p->groups < 1) reject(r, GROUPS, "must be at least 1");
-    if (r->status) return;
+    if (r->status || p->groups < 1) return;
     int64_t w[5] = {read_size(r, K, 0), x[1] / p->groups, 1, 1, 1};
     if (x[1] % p->groups || w[0] % p->groups) reject(r, GROUPS, "must divide both c and k");
     r->rank = read_extent(r, IN, x + 2);

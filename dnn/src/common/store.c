@@ -288,7 +288,7 @@ bool vox_store_each(vox_shelf shelf, vox_store_visitor *visit, void *context) {
     size_t count;
     listed *files = list_shelf(folder, &count);
     bool complete = files != NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; files && i < count; i++) {
         entry found;
         errno = 0;
         if (is_temporary(&files[i]) || !read_entry(folder, files[i].name, false, &found)) {
@@ -309,7 +309,7 @@ vox_status vox_store_clear(vox_shelf shelf) {
     size_t count;
     listed *files = list_shelf(folder, &count);
     vox_status status = files ? VOX_OK : fail_to("clear");
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; files && i < count; i++)
         if (unlinkat(folder, files[i].name, 0) != 0 && errno != ENOENT) status = fail_to("clear");
     free(files);
     close(folder);

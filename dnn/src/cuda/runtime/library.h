@@ -23,6 +23,7 @@ bool vox_library_open(vox_library *library, const char *const *sonames, const ch
 bool vox_library_open_companion(vox_library *library, const char *soname);
 
 /* Turn a list of X(name, parameters) into a table's members and into `symbols`. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
 #define VOX_FUNCTION_MEMBER(name, parameters) int(*name) parameters;
 #define VOX_FUNCTION_SYMBOL(name, parameters) #name "\0"
 
