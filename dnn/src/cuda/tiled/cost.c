@@ -49,7 +49,7 @@ static double store_cycles(const tiled_product *product, const tiled_shape *shap
     const bool scattered = product->gradient && !shape->partial && out->vector == 1 &&
                            product->out.matrix.digit_stride[0] != 1;
     const double each = scattered ? 1 : out->mode == TILED_DIRECT ? 0.13 : 0.04 + 0.1 / out->vector;
-    return TILE_CYCLES + each * TILED_ROWS(*shape) * shape->tile_columns;
+    return TILE_CYCLES + (3 - shape->consumers) * each * TILED_ROWS(*shape) * shape->tile_columns;
 }
 
 /* The share of the depth taps that tiles do not skip as padding. */
@@ -78,8 +78,9 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     const double longest = ceil((double)tiling->stages / tiling->schedule.splits.value);
     const double mean = longest * depth_share(product, shape) / (double)product->phases;
     const double stages = mean * waves + (product->phases > 1 ? mean : longest - mean);
-    const double busy =
-        cycle * (stages * stage_cycles(product, shape) + waves * store_cycles(product, shape));
+    const double stage = stage_cycles(product, shape), store = store_cycles(product, shape);
+    const double hidden = shape->shifts > 1 ? fmin(store, (mean * stage + store) / 2) : 0;
+    const double busy = cycle * (stages * stage + waves * store - (waves - 1) * hidden);
     const double memory =
         vox_problem_bytes(product->problem) / (BANDWIDTH_SHARE * info->bytes_per_s);
     double seconds = START_SECONDS + fmax(busy, memory) + 0.1 * fmin(busy, memory);

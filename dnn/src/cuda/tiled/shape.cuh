@@ -52,7 +52,8 @@ typedef struct tiled_shape {
     int taps[3], stride[3], dilation[3];
     /* A channel of x is a number whose digits, lowest first, step along these axes of x. */
     int radix[TILED_DIGITS], digit_axis[TILED_DIGITS];
-    int consumers, blocks; /* warpgroups that multiply, and blocks of 64 rows in each */
+    int consumers, blocks; /* warpgroups that multiply a tile, and blocks of 64 rows in each */
+    int shifts; /* 2: two sets of consumers take tiles in turn, so one stores as one multiplies */
     int tile_columns;
     int depth;  /* of the reduction in one stage */
     int fold;   /* taps along the width that share one box of A, each at its own first row */
@@ -116,8 +117,10 @@ typedef struct tiled_argument {
     (((shape).pieces * (TILED_A_BYTES(shape) + (shape).fold * TILED_B_BYTES(shape)) + 1023) /      \
      1024 * 1024)
 
-/* After the stages come a slab of output for each consumer, and two barriers for each stage. */
+/* After the stages come a slab of output for each consumer, two barriers for each stage and
+ * one for each shift. */
 #define TILED_SLABS_BYTES(shape)                                                                   \
-    ((shape).out.mode == TILED_DIRECT ? 1024 : (shape).consumers * TILED_SLAB_BYTES)
+    ((shape).out.mode == TILED_DIRECT ? 1024                                                       \
+                                      : (shape).shifts * (shape).consumers * TILED_SLAB_BYTES)
 
 #endif

@@ -170,18 +170,18 @@ enum { COLUMN_THREADS = 64 / output::VECTOR };
 
 /* The warpgroup turns its block. `own_row` is the first row of this thread's vector. */
 VOX_INLINE void store_by_columns(const tiled_argument &args, const float *sums, int first,
-                                 char *own_row, u32 slab, int consumer) {
+                                 char *own_row, u32 slab, int warpgroup) {
     enum { PITCH = TILED_SLAB_PITCH, TOGETHER = 128 / COLUMN_THREADS };
     const int thread = threadIdx.x % 128, lane = thread % 32;
     u32 words[SLAB / 4];
     pack<OUT_DTYPE, SLAB / 2>(words, sums);
-    barrier_sync(1 + consumer, 128);
+    barrier_sync(1 + warpgroup, 128);
 #pragma unroll
     for (int i = 0; i < SLAB / 16; i++)
         store_matrices<true>(slab + (16 * i + lane / 16 * 8 + lane % 8) * PITCH + thread / 32 * 32 +
                                  lane / 8 % 2 * 16,
                              words + 4 * i);
-    barrier_sync(1 + consumer, 128);
+    barrier_sync(1 + warpgroup, 128);
 #pragma unroll
     for (int i = 0; i < SLAB / TOGETHER; i++) {
         const int line = i * TOGETHER + thread / COLUMN_THREADS;
@@ -228,8 +228,8 @@ VOX_INLINE void recompute(const tiled_argument &args, const tile &t, int first_r
     }
 }
 
-VOX_INLINE void store_tile(const tiled_argument &args, const tile &t, float *sums, int consumer) {
-    const int first_row = 64 * S.blocks * consumer, thread = threadIdx.x % 128;
+VOX_INLINE void store_tile(const tiled_argument &args, const tile &t, float *sums, int warpgroup) {
+    const int first_row = 64 * S.blocks * (warpgroup % S.consumers), thread = threadIdx.x % 128;
     const u64 non_finite = RECOMPUTES ? find_non_finite(sums) : 0;
 #pragma unroll
     for (int block = 0; block < S.blocks; block++) {
@@ -250,10 +250,10 @@ VOX_INLINE void store_tile(const tiled_argument &args, const tile &t, float *sum
                 store_direct(args, sums + index, first, rows,
                              FINISHES ? (u32)(non_finite >> index % 64) : 0);
             else if constexpr (S.out.mode == TILED_BY_ROWS)
-                store_by_rows(args, sums + index, first, rows[0], slab_address(consumer));
+                store_by_rows(args, sums + index, first, rows[0], slab_address(warpgroup));
             else
-                store_by_columns(args, sums + index, first, rows[0], slab_address(consumer),
-                                 consumer);
+                store_by_columns(args, sums + index, first, rows[0], slab_address(warpgroup),
+                                 warpgroup);
         }
     }
     if constexpr (RECOMPUTES) recompute(args, t, first_row, non_finite);

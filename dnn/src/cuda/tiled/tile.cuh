@@ -172,12 +172,17 @@ struct ring {
     __device__ __forceinline__ void advance() {
         if (++stage == S.stages) stage = 0, parity ^= 1;
     }
+
+    __device__ __forceinline__ void skip(u32 count) {
+        parity ^= (stage + count) / S.stages & 1;
+        stage = (stage + count) % S.stages;
+    }
 };
 
 VOX_INLINE u32 stage_address(u32 stage) { return dynamic_shared() + stage * STAGE_BYTES; }
 
-VOX_INLINE u32 slab_address(int consumer) {
-    return stage_address(S.stages) + consumer * TILED_SLAB_BYTES;
+VOX_INLINE u32 slab_address(int warpgroup) {
+    return stage_address(S.stages) + warpgroup * TILED_SLAB_BYTES;
 }
 
 /* Completes when a stage has been loaded. */
@@ -187,5 +192,8 @@ VOX_INLINE u32 full_barrier(u32 stage) {
 
 /* Completes when every consumer has multiplied it. */
 VOX_INLINE u32 empty_barrier(u32 stage) { return full_barrier(TILED_MOST_STAGES + stage); }
+
+/* Completes when the other shift has started the last stage of a tile. */
+VOX_INLINE u32 shift_barrier(u32 shift) { return empty_barrier(TILED_MOST_STAGES + shift); }
 
 #endif

@@ -28,9 +28,9 @@ static vox_variant variant_of(const shortlist *list, const tiled_choice *choice,
         variant.attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
     }
     if (choice->pieces == 2 || tiling->shape.tf32) variant.attributes |= VOX_REDUCED_PRECISION;
-    snprintf(variant.name, sizeof variant.name, "%hux%hux%hhu%s%s%s%.8s", (uint16_t)choice->rows,
+    snprintf(variant.name, sizeof variant.name, "%hux%hux%hhu%s%s%s%s%.8s", (uint16_t)choice->rows,
              (uint16_t)choice->columns, (uint8_t)choice->depth, choice->fold > 1 ? "f" : "",
-             choice->cluster > 1 ? "c" : "",
+             choice->cluster > 1 ? "c" : "", choice->shifts > 1 ? "a" : "",
              tiling->shape.tf32    ? "_tf32"
              : choice->pieces == 2 ? "_fast"
                                    : "",
@@ -99,7 +99,7 @@ static void consider_depths(shortlist *list, tiled_choice choice) {
 
 /* Offers the best tilings, and says whether there were any. */
 static bool offer_tilings(vox_query *query, const tiled_product *product, int pieces) {
-    static const int rows[] = {64, 128, 256, 384, 512};
+    static const int rows[] = {64, 128, 192, 256, 384, 512};
     static const int columns[] = {16, 32, 48, 64, 80, 96, 128, 144, 160, 192, 224, 256};
     shortlist list = {.device = vox_query_device(query), .product = product};
     for (size_t j = 0; j < sizeof columns / sizeof *columns; j++) {
@@ -107,9 +107,10 @@ static bool offer_tilings(vox_query *query, const tiled_product *product, int pi
         const bool fits = tile > 32 && vox_round_up(all, tile) - all < 16;
         if (tile % 64 != 0 && tile < all && !fits) continue;
         for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
-            for (int cluster = 1; cluster <= (rows[i] > 64 ? 2 : 1); cluster++)
-                consider_depths(&list, (tiled_choice){product->unfolded, pieces, rows[i], tile,
-                                                      .cluster = cluster});
+            for (int bits = 0; bits < 4; bits++)
+                consider_depths(&list,
+                                (tiled_choice){product->unfolded, pieces, rows[i], tile,
+                                               .cluster = 1 + bits % 2, .shifts = 1 + bits / 2});
         if (tile >= all) break;
     }
     bool has_whole = false;

@@ -5,7 +5,8 @@
 #include "cuda/tiled/store.cuh"
 
 enum {
-    THREADS = 128 * (S.consumers + S.producers),
+    CONSUMERS = S.shifts * S.consumers,
+    THREADS = 128 * (CONSUMERS + S.producers),
     HELD = S.blocks * SUMS,
 };
 
@@ -46,7 +47,7 @@ VOX_INLINE void release_stage(u32 stage) {
 }
 
 /* 16-bit data and TF32: one chain in the tensor core, with a stage always in flight. */
-VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consumer) {
+VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consumer, int shift) {
     u32 previous = 0;
 #pragma unroll 1
     for (int step = t.begin; step < t.end; step++, r.advance()) {
@@ -55,6 +56,7 @@ VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consum
         if (step > t.begin) release_stage(previous);
         previous = r.stage;
     }
+    if (S.shifts > 1 && threadIdx.x % 32 == 0) mbarrier_arrive(shift_barrier(1 - shift));
     wgmma_wait<0>();
     pin<HELD>(sums);
     if (t.begin < t.end) release_stage(previous);
@@ -79,19 +81,26 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
     }
 }
 
-VOX_INLINE void consume(const tiled_argument &args, int consumer) {
+VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
+    const int consumer = warpgroup % S.consumers, shift = warpgroup / S.consumers;
     ring r;
+    u32 count = 0; /* of the block's tiles so far */
     for (u32 item = blockIdx.x / S.cluster; item < args.schedule.items;
          item += gridDim.x / S.cluster) {
         const tile t = tile_of(args, item);
         if (!t.exists) continue;
+        if (S.shifts > 1 && count++ % 2 != (u32)shift) {
+            r.skip(max(t.end - t.begin, 0));
+            continue;
+        }
         if (ADDS_RESIDUAL) prefetch_residual(args, t, 64 * S.blocks * consumer);
         float sums[HELD] = {};
+        if (S.shifts > 1) mbarrier_wait(shift_barrier(shift), ~count >> 1 & 1);
         if constexpr (S.pieces == 1)
-            sum_in_one_chain(sums, t, r, consumer);
+            sum_in_one_chain(sums, t, r, consumer, shift);
         else
             sum_in_short_chains(sums, t, r, consumer);
-        store_tile(args, t, sums, consumer);
+        store_tile(args, t, sums, warpgroup);
     }
 }
 
@@ -101,6 +110,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (threadIdx.x < S.stages) {
         mbarrier_init(full_barrier(threadIdx.x), FULL_ARRIVALS);
         mbarrier_init(empty_barrier(threadIdx.x), 4 * S.consumers * S.cluster);
+        if (threadIdx.x < S.shifts) mbarrier_init(shift_barrier(threadIdx.x), 4 * S.consumers);
         fence_async_proxy();
     }
     if (threadIdx.x == 32 && !A::BY_THREADS) tensor_map_prefetch(&args.a_map);
@@ -111,12 +121,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         __syncthreads();
     wait_for_previous_kernel();
     let_next_kernel_start();
-    if (warpgroup < S.consumers) {
+    if (warpgroup < CONSUMERS) {
         if constexpr (S.consumer_registers > 0) take_registers<S.consumer_registers>();
         consume(args, warpgroup);
     } else {
         if constexpr (S.consumer_registers > 0) give_registers<S.producer_registers>();
-        const int producing = warp - 4 * S.consumers;
+        const int producing = warp - 4 * CONSUMERS;
         produce(args, producing / TEAM_WARPS, producing % TEAM_WARPS);
     }
     /* A block stays until the other has made its last arrival here. */

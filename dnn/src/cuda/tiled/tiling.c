@@ -16,7 +16,8 @@ enum {
     LEAST_WIDTH = 16,
     MOST_LINE_BYTES = 128,
     MOST_HALO = 16,
-    BARRIER_BYTES = 16 * TILED_MOST_STAGES,
+    MOST_BLOCKS = 4,
+    BARRIER_BYTES = 16 * TILED_MOST_STAGES + 16,
     MOST_COUNT = INT32_MAX - 4096,
 };
 
@@ -63,16 +64,16 @@ static bool settle_registers(tiled_shape *shape) {
     const int sums = shape->blocks * shape->tile_columns / 2;
     const int held = shape->pieces > 1 ? 2 * sums + SPARE_FOR_PIECES : sums;
     shape->producers = gathers ? 2 : 1;
-    const int warpgroups = shape->consumers + shape->producers;
+    const int consumers = shape->shifts * shape->consumers;
+    const int warpgroups = consumers + shape->producers;
     const int even = (int)vox_min(REGISTERS / warpgroups / 8 * 8, MOST_REGISTERS);
     const int least_left = gathers  ? GATHERING_REGISTERS + 16
                            : copies ? COPYING_REGISTERS
                                     : TMA_REGISTERS;
-    const int most = (even * warpgroups - shape->producers * least_left) / shape->consumers / 8 * 8;
+    const int most = (even * warpgroups - shape->producers * least_left) / consumers / 8 * 8;
     const int wanted = (int)vox_round_up(held + (gathers ? SPARE : 2 * SPARE), 8);
     const int consumer = (int)vox_max(vox_min(vox_min(wanted, most), MOST_REGISTERS), even);
-    const int producer =
-        (even * warpgroups - shape->consumers * consumer) / shape->producers / 8 * 8;
+    const int producer = (even * warpgroups - consumers * consumer) / shape->producers / 8 * 8;
     if (consumer > even) shape->consumer_registers = consumer, shape->producer_registers = producer;
     /* One instruction must also fit in the registers that a thread starts with. */
     if (held + SPARE > consumer || shape->tile_columns / 2 + SPARE > even) return false;
@@ -92,7 +93,7 @@ static bool settle_stages(const vox_device *device, tiled_tiling *tiling) {
         ((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape), TILED_MOST_STAGES);
     shape->stages -= shape->stages % shape->teams;
     tiling->launch = (vox_launch){
-        .threads = 128U * (unsigned)(shape->consumers + shape->producers),
+        .threads = 128U * (unsigned)(shape->shifts * shape->consumers + shape->producers),
         .shared_bytes = (unsigned)(shape->stages * TILED_STAGE_BYTES(*shape) + fixed),
         .overlaps_previous = true,
     };
@@ -170,8 +171,10 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
                   const tiled_choice *choice, tiled_tiling *tiling) {
     *tiling = (tiled_tiling){.shape = product->shape, .out = product->out};
     tiled_shape *shape = &tiling->shape;
-    shape->consumers = choice->rows > 64 ? 2 : 1;
+    shape->shifts = choice->shifts;
+    shape->consumers = choice->rows > 64 ? 2 / choice->shifts : 1;
     shape->blocks = choice->rows / 64 / shape->consumers;
+    if (TILED_ROWS(*shape) != choice->rows || shape->blocks > MOST_BLOCKS) return false;
     shape->tile_columns = choice->columns;
     shape->depth = choice->depth;
     shape->fold = choice->fold;
@@ -194,6 +197,7 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
     if (!settle_registers(shape) || !settle_stages(device, tiling) ||
         !settle_schedule(device, product, choice->splits, tiling))
         return false;
+    if (shape->shifts > 1 && shape->pieces > 1) return false; /* short chains need company */
     tiling->launch.cluster[0] = (unsigned)shape->cluster;
     tiling->launch.grid[0] = cluster_count(device, product, tiling) * tiling->launch.cluster[0];
     return true;

@@ -8,7 +8,7 @@
 typedef struct tiled_choice {
     int32_t unfolded, pieces;
     int32_t rows, columns, depth, fold;
-    int32_t cluster, splits;
+    int32_t cluster, shifts, splits;
 } tiled_choice;
 
 typedef struct tiled_tiling {
