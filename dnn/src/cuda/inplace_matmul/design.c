@@ -133,6 +133,7 @@ vox_partials vox_matmul_partials(const vox_matmul_shape *shape, int slices) {
 static const double IMAGE_ACCESS_SECONDS = 0.09e-9, FACTOR_ACCESS_SECONDS = 0.05e-9;
 static const double OUTPUT_SECONDS = 0.08e-9, STEP_SECONDS = 20e-9, BLOCK_SECONDS = 0.3e-6;
 static const double STEP_LATENCY = 0.4e-6, BLOCK_LATENCY = 2e-6;
+static const double START_SECONDS = 4e-6, BANDWIDTH_SHARE = 0.9, UNHIDDEN = 0.25;
 
 /* Multiply-adds a second on one multiprocessor. */
 static double product_rate(const vox_matmul_shape *shape) {
@@ -161,8 +162,9 @@ double vox_matmul_seconds(const vox_matmul_shape *shape, const vox_matmul_design
     const int64_t waves = each / d->resident, rest = each % d->resident;
     const double working = (double)waves * fmax(d->resident * busy, alone) +
                            (rest ? fmax((double)rest * busy, alone) : 0);
-    double seconds = device->launch_seconds +
-                     fmax(working, vox_problem_bytes(shape->problem) / device->info.bytes_per_s);
+    const double memory =
+        vox_problem_bytes(shape->problem) / (BANDWIDTH_SHARE * device->info.bytes_per_s);
+    double seconds = START_SECONDS + fmax(working, memory) + UNHIDDEN * fmin(working, memory);
     if (d->slices > 1) {
         const vox_partials partials = vox_matmul_partials(shape, d->slices);
         seconds += vox_reduce_seconds(device, shape->problem, &partials);

@@ -5,12 +5,12 @@
 #include "cuda/reduce/reduce.h"
 
 /* Cycles of one multiprocessor, at the clock that a large matrix product holds. */
-#define TUNE static const double
-TUNE FLOPS_PER_CYCLE = 4096, SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 28;
-TUNE LEAST_WGMMA_CYCLES = 16, MATRIX_LOAD_CYCLES = 16, GATHER_CYCLES = 36;
-TUNE BATCH_CYCLES = 120, STEP_CYCLES = 150, MEMORY_CYCLES = 1000;
-TUNE ACCESS_CYCLES = 16, DEPOSIT_CYCLES = 10, SPLIT_CYCLES = 20, AIM_CYCLES = 40;
-TUNE START_SECONDS = 5e-6;
+
+static const double FLOPS_PER_CYCLE = 4096, SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 28;
+static const double LEAST_WGMMA_CYCLES = 16, MATRIX_LOAD_CYCLES = 16, GATHER_CYCLES = 36;
+static const double BATCH_CYCLES = 120, STEP_CYCLES = 150, MEMORY_CYCLES = 1000;
+static const double ACCESS_CYCLES = 16, DEPOSIT_CYCLES = 10, SPLIT_CYCLES = 20, AIM_CYCLES = 40;
+static const double START_SECONDS = 5e-6;
 
 static double cycle_seconds(const vox_device_info *gpu) {
     return FLOPS_PER_CYCLE * gpu->processors / gpu->flops_per_s[0];
