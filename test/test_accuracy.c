@@ -2,8 +2,7 @@
  * is hard for split operands and for long sums. The f64 pick gives the true results, and is itself
  * held to 1e-13 of the reference. Prints each algorithm's largest error.
  *
- * Settings, after VOXDNN_TEST_: TERMS skips problems with more multiply-adds, and SHARDS and INDEX
- * take a share of the problems. */
+ * VOXDNN_TEST_TERMS skips problems with more multiply-adds. */
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
@@ -207,9 +206,9 @@ static int examine(tensors *single, tensors *twin, const char *text) {
 
 static void examine_device(const char *device, double most_terms) {
     vox_handle *handle = vox_test_handle(device);
-    const long shards = vox_test_setting("VOXDNN_TEST_SHARDS", 1);
     int misses = 0;
-    for (long i = vox_test_setting("VOXDNN_TEST_INDEX", 0); i < CASES; i += shards) {
+    for (long i = 0; i < CASES; i++) {
+        if (!vox_test_is_mine(i)) continue;
         char text[VOX_PROBLEM_TEXT];
         snprintf(text, sizeof text, "%s,pass=%s,layout=%s", layers[i / 6], passes[i / 2 % 3],
                  layouts[i % 2]);

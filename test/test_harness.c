@@ -18,7 +18,6 @@ typedef struct settings {
     long sizes;    /* problems from each set */
     long variants; /* the most that a set tries */
     long terms;    /* the most multiply-adds in a problem */
-    long others;   /* nonzero: every other algorithm that applies is examined too */
 } settings;
 
 typedef struct algorithm {
@@ -148,7 +147,6 @@ static void examine_sizes(walk *w, vox_pass pass, const algorithm *a, uint64_t c
         const vox_algo_info *info = vox_operator_find(op, a->name);
         if (!size) {
             select_variants(w, op, a->name, &dice, &s);
-            if (w->settings.others) select_pack(w, op, &dice, &s);
             any_shape = !(info->attributes & VOX_USABLE_DEPEND_ON_SHAPE);
         } else if (any_shape && !info->available)
             report(w, "FAILED", a->name, &problem,
@@ -242,8 +240,7 @@ static void walk_device(const char *device, settings usual) {
         .sets = vox_test_setting("VOXDNN_TEST_SETS", usual.sets),
         .sizes = vox_test_setting("VOXDNN_TEST_SIZES", usual.sizes),
         .variants = vox_test_setting("VOXDNN_TEST_VARIANTS", file ? MOST_PLANS : usual.variants),
-        .terms = vox_test_setting("VOXDNN_TEST_TERMS", usual.terms),
-        .others = vox_test_setting("VOXDNN_TEST_OTHERS", usual.others)};
+        .terms = vox_test_setting("VOXDNN_TEST_TERMS", usual.terms)};
     if (file)
         walk_file(&w, file);
     else

@@ -1,8 +1,6 @@
 /* Multiplier tables. The library keeps each for good, so they travel by name. */
 #include "binding.h"
 
-#include "voxdnn/multiplier.h"
-
 int vox_py_multiplier(PyObject *name, void *multiplier) {
     if (name == Py_None) return 1;
     const char *text = PyUnicode_AsUTF8AndSize(name, NULL);

@@ -1,8 +1,6 @@
 /* Filtering along chosen axes. Planning and running release the GIL. */
 #include "binding.h"
 
-#include "voxdnn/signal.h"
-
 static const char capsule_name[] = "voxdnn.signal_plan";
 
 /* Reads at most `room` integers, and returns how many the tuple has, or -1. */

@@ -1,5 +1,5 @@
 /* The tuning store: measured times that the profile and cached strategies remember, in the user's
- * cache folder. docs/algorithms.md gives the rules and the format. */
+ * cache folder. docs/tuning.md gives the rules and the format. */
 #ifndef VOXDNN_TUNING_H
 #define VOXDNN_TUNING_H
 

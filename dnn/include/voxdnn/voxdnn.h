@@ -5,9 +5,11 @@
 #include "voxdnn/cpu.h"
 #include "voxdnn/handle.h"
 #include "voxdnn/measure.h"
+#include "voxdnn/multiplier.h"
 #include "voxdnn/operator.h"
 #include "voxdnn/plan.h"
 #include "voxdnn/problem.h"
+#include "voxdnn/signal.h"
 #include "voxdnn/status.h"
 #include "voxdnn/tuning.h"
 
