@@ -1,5 +1,5 @@
-/* The CPU's threads: equal bits however the work is shared out, and survival where OpenMP alone
- * would hang or end the process. */
+/* What the harness leaves out on the CPU: every instruction set, paths that random problems seldom
+ * take, equal bits from any threads, and survival where OpenMP alone would hang or exit. */
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
@@ -7,8 +7,69 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "cpu/kernels.h"
 #include "support/arena.h"
 #include "support/examine.h"
+
+enum { MOST_VARIANTS = 64, DRAWS = 60, DRAWN_TERMS = 300000 };
+
+static const char *const rare_problems[] = {
+    /* Winograd: planes of padding, cached frames, one axis, and several chunks of channels. */
+    "n=2,c=20,k=20,in=2x5x7,filter=3x3x3,pad=1",
+    "c=150,k=17,in=3x4x6,filter=5x3x3,pad=4:1x1x1,layout=ndhwc",
+    "c=5,k=8,in=2x6x6,filter=3x3x3,pad=2:0x1x1,frames=1,dtype=f64",
+    "c=400,k=20,in=5x2x3,filter=3x1x1,pad=1x0x0,layout=ndhwc",
+    /* Rows in place: whole and part vectors, both ends, strides and an epilogue. */
+    "c=54,k=54,groups=54,in=3x5x29,filter=3x3x3,pad=1,layout=ndhwc",
+    "c=300,k=300,groups=300,in=2x5x23,filter=1x3x9,stride=2,pad=0x1x4,layout=ndhwc,bias=f32",
+    "c=37,k=3,in=3x4x27,filter=3x3x3,dilation=2,pad=2,layout=ndhwc",
+    "c=16,k=4,groups=2,in=3x4x19,filter=2x3x5,pad=1,layout=ndhwc,dtype=f64,activation=relu",
+    /* Sums that are added up in parts. */
+    "c=2,k=2,in=40x45,filter=33x31",
+    "c=20,k=20,groups=20,in=1030,filter=1001,layout=ndhwc",
+    "c=70,k=1,in=3x4x20,filter=3x3x3,pad=1",
+    /* Few channels, transposed on the way in and out. */
+    "c=8,k=4,in=2x5x37,filter=1x3x3,pad=0x1x1,layout=ndhwc",
+    "c=2,k=8,in=2x5x37,filter=1x3x3,pad=0x1x1,layout=ndhwc",
+};
+
+static void examine_variants(vox_handle *cpu, const vox_problem *problem) {
+    static vox_examinee examinees[MOST_VARIANTS];
+    vox_operator *op = NULL;
+    ASSERT_OK(vox_operator_create(cpu, problem, NULL, &op));
+    int count = 0;
+    const vox_algo_info *info;
+    for (size_t i = 0; (info = vox_operator_variant(op, i)) && count < MOST_VARIANTS; i++) {
+        if (!info->qualifies || info->attributes & VOX_NAIVE || strchr(info->policy, '/')) continue;
+        const vox_options options = vox_forcing(info->policy);
+        examinees[count] = (vox_examinee){NULL};
+        ASSERT_OK(vox_plan_create(cpu, problem, &options, &examinees[count++].plan));
+    }
+    ck_assert_int_gt(count, 0);
+    vox_examine(cpu, examinees, count, 1);
+    char text[VOX_PROBLEM_TEXT];
+    vox_problem_format(problem, text, sizeof text);
+    for (vox_examinee *one = examinees; one < examinees + count; one++) {
+        ck_assert_msg(!*one->fault, "%s: %s on %s: %s", getenv("VOXDNN_CPU_ISA"),
+                      vox_plan_info(one->plan)->policy, text, one->fault);
+        vox_plan_destroy(one->plan);
+    }
+    vox_operator_destroy(op);
+}
+
+START_TEST(the_instruction_set_gives_right_results) {
+    setenv("VOXDNN_CPU_ISA", vox_instruction_sets[_i].name, 1);
+    vox_handle *cpu = vox_test_handle("cpu");
+    for (int i = 0; i < COUNT(rare_problems) + DRAWS; i++) {
+        const vox_problem problem =
+            i < COUNT(rare_problems)
+                ? vox_test_problem(rare_problems[i])
+                : vox_draw_problem(i % 3 ? VOX_FORWARD : VOX_BACKWARD_FILTER, i, i, DRAWN_TERMS);
+        examine_variants(cpu, &problem);
+    }
+    vox_handle_destroy(cpu);
+}
+END_TEST
 
 /* Each is cut into several tasks. */
 static const char *const problems[] = {
@@ -37,11 +98,11 @@ static bool gives_the_same_bits(void) {
 }
 
 /* Leaves the result of one thread in `expected`. */
-static void open_case(const char *text, const char *policy) {
+static void open_case(const char *text) {
     const vox_problem problem = vox_test_problem(text);
-    const vox_options options = vox_forcing(policy);
+
     handle = vox_test_handle("cpu");
-    ASSERT_OK(vox_plan_create(handle, &problem, &options, &plan));
+    ASSERT_OK(vox_plan_create(handle, &problem, NULL, &plan));
     arena = vox_arena_create(handle, &problem, vox_plan_info(plan)->workspace,
                              vox_plan_packed_size(plan));
     vox_arena_fill(&arena, VOX_DATA_RANDOM, 1);
@@ -66,7 +127,7 @@ static void backwards(void *calls, int count, void (*body)(void *, int), void *c
 }
 
 START_TEST(any_threads_give_the_same_bits) {
-    open_case(problems[_i], "auto");
+    open_case(problems[_i]);
     for (int threads = 2; threads < 8; threads++) {
         ASSERT_OK(vox_cpu_set_threads(handle, threads));
         ck_assert_msg(gives_the_same_bits(), "%d threads on %s", threads, problems[_i]);
@@ -80,7 +141,7 @@ START_TEST(any_threads_give_the_same_bits) {
 END_TEST
 
 START_TEST(workers_round_as_the_caller_does) {
-    open_case(problems[0], "auto");
+    open_case(problems[0]);
     ck_assert(gives_the_same_bits());
     fesetround(FE_UPWARD);
     ck_assert(!gives_the_same_bits());
@@ -95,7 +156,7 @@ static void *do_nothing(void *unused) { return unused; }
 
 /* No address space has room for such a stack. */
 START_TEST(runs_when_no_thread_can_start) {
-    open_case(problems[0], "auto");
+    open_case(problems[0]);
     pthread_attr_t huge;
     pthread_t thread;
     pthread_attr_init(&huge);
@@ -108,7 +169,7 @@ START_TEST(runs_when_no_thread_can_start) {
 END_TEST
 
 START_TEST(runs_within_the_callers_parallel_region) {
-    open_case(problems[0], "auto");
+    open_case(problems[0]);
     bool same = false;
 #pragma omp parallel num_threads(2)
 #pragma omp single
@@ -124,13 +185,13 @@ START_TEST(runs_in_a_forked_child) {
 #pragma omp parallel num_threads(4) reduction(+ : team)
     team++;
     ck_assert_int_eq(team, 4);
-    if (_i) open_case(problems[0], "auto");
+    if (_i) open_case(problems[0]);
     if (_i) ck_assert(gives_the_same_bits());
     const pid_t child = fork();
     if (!child) {
         (void)signal(SIGALRM, SIG_DFL);
         alarm(60);
-        if (!_i) open_case(problems[0], "auto");
+        if (!_i) open_case(problems[0]);
         _exit(!gives_the_same_bits());
     }
     int status = -1;
@@ -152,6 +213,13 @@ END_TEST
 
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("cpu");
+    for (int i = 0; vox_instruction_sets[i].name; i++) {
+        const vox_instruction_set *set = &vox_instruction_sets[i];
+        TCase *own = set->is_supported()
+                         ? vox_test_case(suite, set->name)
+                         : vox_test_skipped_case(set->name, "the processor lacks it");
+        tcase_add_loop_test(own, the_instruction_set_gives_right_results, i, i + 1);
+    }
     TCase *tests = vox_test_case(suite, "threads");
     tcase_add_loop_test(tests, any_threads_give_the_same_bits, 0, COUNT(problems));
     tcase_add_test(tests, workers_round_as_the_caller_does);

@@ -12,6 +12,7 @@ enum {
     VOX_VECTOR_BYTES = 64,   /* the widest vector, and a cache line */
     VOX_STENCIL_OUTPUTS = 8, /* vectors that a stencil computes at once */
     VOX_STENCIL_TAPS = 7,    /* the longest run of taps that share their loads */
+    VOX_LONGEST_SUM = 768,   /* terms added one after another, to keep within f32's error bound */
     VOX_MAX_ITEMS = 9,       /* in any product shape */
 };
 
@@ -78,7 +79,7 @@ typedef struct vox_stencil {
     const int64_t *data_items, *sum_items;
     int64_t item_count, data_pitch, sum_pitch;
     const vox_tap_run *runs;               /* sorted by length */
-    const int64_t *run_count;              /* by length - 1 */
+    int64_t run_count[VOX_STENCIL_TAPS];   /* by length - 1 */
     int64_t weight_step;                   /* in tap numbers, along a run */
     int64_t channels, channel_pitch, taps; /* channels are summed, and have `taps` weights each */
     bool add;
@@ -121,7 +122,7 @@ typedef struct vox_transform {
 /* One vector of filters, [channel][depth][3][width][lane], on its way to Winograd's points. */
 typedef struct vox_filter_transform {
     const void *taps;
-    int64_t channels;
+    int64_t channels, taps_pitch; /* from channel to channel */
     int depth, width; /* each is 1, or 3 for four times the points; depth 3 needs width 3 */
     void *points;
     int64_t point_pitch, channel_pitch;

@@ -2,6 +2,8 @@
  * No element of x serves two outputs, so f32 and f64 data can be read where it lies. */
 #include "cpu/forward.h"
 
+enum { SHORTEST_RUN = 8 };
+
 static const vox_candidate candidates[] = {
     {"filters", &vox_filter_vectors},
     {"positions", &vox_position_vectors},
@@ -16,7 +18,9 @@ static void offer(vox_query *query, const vox_problem *problem) {
         return;
     }
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
-    vox_offer_forward(query, &g, candidates, vox_can_read_in_place(&g) ? 7 : 3);
+    /* Steps that each land on another cache line would cost more than the copy. */
+    const bool has_runs = vox_has_channels_last(&g) || g.axis[VOX_AXES - 1].taps >= SHORTEST_RUN;
+    vox_offer_forward(query, &g, candidates, has_runs && vox_can_read_in_place(&g) ? 7 : 3);
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

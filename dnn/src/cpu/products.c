@@ -90,12 +90,16 @@ static void compute_panel(const vox_task *task, vox_product job, int64_t group, 
     for (int64_t channel = 0; channel < box->size[VOX_CHANNEL]; channel += block) {
         const int64_t before = vox_channel_in_panel(task) + channel;
         job.scattered = vox_real_at(g, window, channel * in[VOX_CHANNEL]);
-        job.packed = vox_real_at(g, panel, before * g->taps * p->panel_width);
-        job.step_count = vox_min(block, box->size[VOX_CHANNEL] - channel) * g->taps;
-        job.add = box->first[VOX_CHANNEL] + channel > 0;
-        job.next_packed =
-            vox_worth_prefetching(p, vox_real_at(g, job.packed, job.step_count * p->panel_width));
-        p->shape->run(&job);
+        const int64_t steps = vox_min(block, box->size[VOX_CHANNEL] - channel) * g->taps;
+        for (int64_t step = 0; step < steps; step += VOX_LONGEST_SUM) {
+            job.packed = vox_real_at(g, panel, (before * g->taps + step) * p->panel_width);
+            job.steps = (const int64_t *)p->table + step;
+            job.step_count = vox_min(VOX_LONGEST_SUM, steps - step);
+            job.add = box->first[VOX_CHANNEL] + channel + step > 0;
+            job.next_packed = vox_worth_prefetching(
+                p, vox_real_at(g, job.packed, job.step_count * p->panel_width));
+            p->shape->run(&job);
+        }
     }
 }
 
@@ -107,7 +111,7 @@ static void compute(vox_task *task) {
         .scattered = vox_load_window(task->operands, &p->window, &task->box, task->window),
         .items = task->spare,
         .item_count = vox_list_offsets(&walk, task->spare),
-        .steps = p->table,
+
         .packed_pitch = p->panel_width,
         .item_pitch = has_position_vectors(p) ? lanes : row,
         .sum_pitch = has_position_vectors(p) ? row : lanes,

@@ -23,8 +23,10 @@ bool vox_can_read_rows(const vox_geometry *geometry, int dim) {
     for (int axis = 0; axis < VOX_AXES; axis++)
         if (geometry->axis[axis].padding != VOX_PAD_ZEROS) return false;
     const int64_t *stride = geometry->stride[VOX_X];
-    return vox_holds_reals(geometry, VOX_X) && !vox_has(geometry, VOX_FRAMES) &&
-           geometry->size[dim] > 1 && stride[dim] == 1 && stride[LAST] > 0;
+    const int64_t vectors = vox_ceil_div(geometry->size[VOX_CHANNEL], geometry->kernels->lanes);
+    return geometry->taps <= VOX_LONGEST_SUM / vectors && vox_holds_reals(geometry, VOX_X) &&
+           !vox_has(geometry, VOX_FRAMES) && geometry->size[dim] > 1 && stride[dim] == 1 &&
+           stride[LAST] > 0;
 }
 
 static void begin(vox_forward *p) {

@@ -121,22 +121,45 @@ static vox_stencil job_of(const vox_task *task) {
     int64_t *data_items = task->spare;
     const int64_t count = vox_list_offsets(&it.data, data_items);
     vox_list_offsets(&it.sums, data_items + count);
-    vox_stencil job = {
+    return (vox_stencil){
         .data_items = data_items,
         .sum_items = data_items + count,
         .item_count = count,
         .data_pitch = it.data_pitch,
         .sum_pitch = it.sum_pitch,
-        .runs = table->runs,
-        .run_count = table->count,
+
         .weight_step = table->weight_step,
-        .channels = task->box.size[VOX_CHANNEL],
+
         .channel_pitch = p->window.tile.pitch[VOX_CHANNEL],
         .taps = p->geometry.taps,
         .add = task->box.first[VOX_CHANNEL] > 0,
         .lookahead = task->lookahead,
     };
-    return job;
+}
+
+/* Adds up a few channels at a time, or a few of one channel's runs. */
+static void sum_in_parts(const vox_task *task, vox_stencil job) {
+    const vox_forward *p = task->plan;
+    const vox_geometry *g = &p->geometry;
+    const vox_runs *table = p->table;
+    const int64_t channels = task->box.size[VOX_CHANNEL],
+                  block = vox_max(VOX_LONGEST_SUM / g->taps, 1);
+    const int64_t most_runs =
+        g->taps > VOX_LONGEST_SUM ? VOX_LONGEST_SUM / VOX_STENCIL_TAPS : table->total;
+    for (int64_t channel = 0; channel < channels; channel += block) {
+        job.channels = vox_min(block, channels - channel);
+        for (int64_t first = 0; first < table->total; first += most_runs) {
+            job.runs = table->runs + first;
+            for (int64_t length = 0, start = -first; length < VOX_STENCIL_TAPS;
+                 start += table->count[length++])
+                job.run_count[length] = vox_max(
+                    vox_min(start + table->count[length], most_runs) - vox_max(start, 0), 0);
+            g->kernels->stencil[has_group_vectors(p)](&job);
+            job.add = true;
+        }
+        job.data = vox_real_at(g, job.data, block * job.channel_pitch);
+        job.weights = vox_real_at(g, job.weights, block * g->taps);
+    }
 }
 
 static void compute(vox_task *task) {
@@ -152,7 +175,7 @@ static void compute(vox_task *task) {
             job.weights = vox_real_at(g, panel, vox_channel_in_panel(task) * g->taps);
             job.sums = vox_real_at(g, task->sums.tile.data,
                                    group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
-            g->kernels->stencil[has_group_vectors(p)](&job);
+            sum_in_parts(task, job);
         }
 }
 

@@ -2,7 +2,9 @@
  *
  * On three axes the four depth points are taken one after another, each as a plane transform, so
  * that only 16 points of the box are in the cache at a time. Each point is a product over the
- * channels, and over the taps of a depth axis that is not transformed.
+ * channels, and over the taps of a depth axis that is not transformed. In a shallow volume,
+ * such as a few frames of video, skipping the planes of padding saves as much as transforming
+ * would.
  *
  * A transform can overflow where the direct sum would not, and turns Inf into NaN. Outputs that
  * come out other than finite are therefore computed again, directly. */
@@ -12,9 +14,24 @@
 #include "cpu/forward.h"
 #include "naive/values.cuh"
 
-enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, MOST_STEPS = 384, MOST_DEPTH_TAPS = 16 };
+enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, MOST_STEPS = 384, MOST_DEPTH_TAPS = 16, MOST_SHALLOW = 8 };
+enum { DIRECT_DEPTH, TRANSFORMED_DEPTH, SHALLOW_DEPTH }; /* the method's option */
 
-static bool transforms_depth(const vox_forward *p) { return p->option; }
+static bool transforms_depth(const vox_forward *p) { return p->option == TRANSFORMED_DEPTH; }
+
+static bool is_shallow(const vox_forward *p) { return p->option == SHALLOW_DEPTH; }
+
+static int64_t tile_depth(const vox_forward *p) { return transforms_depth(p) ? 2 : 1; }
+
+typedef struct range {
+    int64_t first, count;
+} range;
+
+/* Which of the planes that some output planes read hold data, counted from the first read. */
+static range planes_with_data(const vox_axis *depth, int64_t output, int64_t outputs) {
+    const int64_t start = output - depth->pad, first = vox_max(0, -depth->frames - start);
+    return (range){first, vox_min(outputs + depth->taps - 1, depth->in - start) - first};
+}
 
 /* The outputs along the finest axis in one tile, which spans two rows. */
 static int tile_width(const vox_forward *p) { return p->geometry.axis[COLUMNS].taps > 1 ? 2 : 1; }
@@ -25,7 +42,7 @@ static int64_t direct_taps(const vox_forward *p) {
     return transforms_depth(p) ? 1 : p->geometry.axis[DEPTH].taps;
 }
 
-/* A panel is [point][channel][direct tap][filter]. */
+/* A panel is [point][chunk][direct tap][channel][filter]. */
 static int64_t filter_points(const vox_forward *p) {
     return transforms_depth(p) ? 4 * plane_points(p) : plane_points(p);
 }
@@ -48,6 +65,7 @@ static void begin(vox_forward *p) {
     p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
     for (int axis = transforms_depth(p) ? DEPTH : ROWS; axis < VOX_AXES; axis++)
         p->tiling.unit[axis] = axis == COLUMNS ? tile_width(p) : 2;
+    if (is_shallow(p)) p->tiling.unit[DEPTH] = g->size[DEPTH];
     p->tiling.unit[VOX_CHANNEL] = g->kernels->lanes;
     p->tiling.most[VOX_GROUP] = 1;
     p->tiling.most[VOX_CHANNEL] = MOST_STEPS / direct_taps(p);
@@ -57,6 +75,7 @@ static void begin(vox_forward *p) {
 typedef struct tiles {
     vox_box box;
     int64_t in_plane, planes, data_planes; /* planes are counted for one index of axis 0 */
+    int64_t skipped_planes;                /* of padding, before the data */
     int64_t count, channel_pitch;
     int64_t data_pitch, product_pitch; /* from point to point */
 } tiles;
@@ -67,77 +86,107 @@ static tiles tiles_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     for (int dim = 0; dim < VOX_DIMS; dim++)
         t.box.size[dim] = dim < VOX_AXES ? vox_round_up(size[dim], p->tiling.unit[dim]) : size[dim];
     t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / tile_width(p));
-    t.planes = t.box.size[DEPTH] / p->tiling.unit[DEPTH];
+    t.planes = t.box.size[DEPTH] / tile_depth(p);
     t.data_planes = t.planes + direct_taps(p) - 1;
+    if (is_shallow(p)) {
+        const range data = planes_with_data(&p->geometry.axis[DEPTH], 0, t.planes);
+        t.skipped_planes = data.first;
+        t.data_planes = data.count;
+    }
     t.count = size[0] * t.planes * t.in_plane;
     t.channel_pitch = vox_round_up(size[VOX_CHANNEL], kernels->lanes);
     t.data_pitch =
         vox_spread_pitch(kernels, size[0] * t.data_planes * t.in_plane * t.channel_pitch);
-    t.product_pitch =
-        vox_spread_pitch(kernels, vox_round_up(t.count, p->shape->items) * p->panel_width);
+    t.product_pitch = vox_spread_pitch(kernels, (t.count + p->shape->items - 1) * p->panel_width);
     return t;
+}
+
+/* The geometry and box to load the window by. Those of a shallow volume take only its data. */
+static vox_geometry geometry_of_window(const vox_forward *p, const tiles *t, vox_box *box) {
+    vox_geometry g = p->geometry;
+    *box = t->box;
+    if (!is_shallow(p)) return g;
+    g.axis[DEPTH].taps = 1;
+    box->first[DEPTH] = t->skipped_planes;
+    box->size[DEPTH] = t->data_planes;
+    return g;
+}
+
+static double point_cycles(const vox_forward *p, const tiles *t) {
+    const int64_t channels = t->box.size[VOX_CHANNEL];
+    if (!is_shallow(p)) return vox_product_cycles(p->shape, t->count, channels * direct_taps(p));
+    double cycles = 0;
+    for (int64_t plane = 0; plane < t->planes; plane++) {
+        const range taps = planes_with_data(&p->geometry.axis[DEPTH], plane, 1);
+        cycles += vox_product_cycles(p->shape, t->in_plane, channels * taps.count);
+    }
+    return cycles * (double)t->box.size[0];
 }
 
 static double lay_out(vox_forward *p) {
     const vox_kernels *kernels = p->geometry.kernels;
     const int64_t *size = p->tiling.size, steps = size[VOX_CHANNEL] * direct_taps(p);
     const tiles t = tiles_of(p, size);
-    p->window = vox_window_of(&p->geometry, t.box.size, VOX_CHANNEL_VECTORS);
+    vox_box box;
+    const vox_geometry loaded = geometry_of_window(p, &t, &box);
+    p->window = vox_window_of(&loaded, box.size, VOX_CHANNEL_VECTORS);
     p->spare_bytes = plane_points(p) * (t.data_pitch + t.product_pitch) * kernels->real_size +
                      (t.count + steps + 2LL * VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
-    const double inputs = (double)t.data_pitch / kernels->lanes * (double)plane_points(p) *
-                          (transforms_depth(p) ? 3.9 : 3);
-    const double outputs =
-        (double)(t.count * p->shape->width * plane_points(p)) * (transforms_depth(p) ? 2.6 : 2.1);
-    const double panels = (double)vox_ceil_div(size[VOX_FILTER], p->panel_width);
-    p->blocks = (transforms_depth(p) ? 4 : 1) * (int64_t)panels * plane_points(p) *
-                vox_ceil_div(t.count, p->shape->items);
-    return (transforms_depth(p) ? 4 : 1) *
-           (inputs +
-            panels *
-                ((double)plane_points(p) * vox_product_cycles(p->shape, t.count, steps) + outputs));
+    const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 3.9 : 3);
+    const double outputs = (double)(t.count * p->shape->width) * (transforms_depth(p) ? 2.6 : 2.1);
+    const int64_t panels = vox_ceil_div(size[VOX_FILTER], p->panel_width);
+    p->blocks = filter_points(p) * panels * vox_ceil_div(t.count, p->shape->items);
+    return (double)filter_points(p) * (inputs + (double)panels * (point_cycles(p, &t) + outputs));
 }
 
 static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     return vox_interleaved_sums(p, tiles_of(p, size).box.size, 0);
 }
 
-/* Transforms 16 channels of one vector of filters at one direct tap. */
-static void pack_vector(const vox_forward *p, const vox_operands *operands, const vox_box *box,
-                        void *points) {
-    const vox_kernels *kernels = p->geometry.kernels;
-    _Alignas(VOX_VECTOR_BYTES) char taps[16 * 27 * VOX_VECTOR_BYTES];
+enum { PIECE_CHANNELS = 16, PIECE_TAPS = PIECE_CHANNELS * 27 };
+
+/* Transforms a few channels of one vector of filters, in a chunk of `chunk` channels. */
+static void pack_piece(const vox_forward *p, const vox_operands *operands, const vox_box *box,
+                       int64_t chunk, void *points) {
+    const vox_geometry *g = &p->geometry;
+    _Alignas(VOX_VECTOR_BYTES) char taps[PIECE_TAPS * VOX_VECTOR_BYTES];
     vox_tile tile = {taps, .pitch[VOX_FILTER] = 1};
-    tile.pitch[VOX_CHANNEL] = vox_lay_out_axes(&tile, box->size, kernels->lanes);
-    if (box->size[VOX_FILTER] < kernels->lanes) memset(taps, 0, sizeof taps);
+    tile.pitch[VOX_CHANNEL] = vox_lay_out_axes(&tile, box->size, g->kernels->lanes);
+    if (box->size[VOX_FILTER] < g->kernels->lanes) memset(taps, 0, sizeof taps);
     if (box->size[VOX_FILTER] > 0) vox_load_box(operands, VOX_W, box, &tile);
-    kernels->transform_filter(&(vox_filter_transform){
-        .taps = taps,
-        .channels = box->size[VOX_CHANNEL],
-        .depth = (int)box->size[DEPTH],
-        .width = (int)box->size[COLUMNS],
-        .points = points,
-        .point_pitch = filter_point_pitch(p),
-        .channel_pitch = direct_taps(p) * p->panel_width,
-    });
+    for (int64_t tap = 0; tap < direct_taps(p); tap++)
+        g->kernels->transform_filter(&(vox_filter_transform){
+            .taps = vox_real_at(g, taps, tap * tile.pitch[DEPTH]),
+            .channels = box->size[VOX_CHANNEL],
+            .taps_pitch = tile.pitch[VOX_CHANNEL],
+            .depth = transforms_depth(p) ? 3 : 1,
+            .width = (int)box->size[COLUMNS],
+            .points = vox_real_at(g, points, tap * chunk * p->panel_width),
+            .point_pitch = filter_point_pitch(p),
+            .channel_pitch = p->panel_width,
+        });
 }
 
 static void pack(const vox_forward *p, const vox_operands *operands, const vox_box *box,
                  void *panel, int64_t start) {
-    const int64_t lanes = p->geometry.kernels->lanes, taps = direct_taps(p);
+    const vox_geometry *g = &p->geometry;
+    const int64_t lanes = g->kernels->lanes, most = vox_min(PIECE_CHANNELS, PIECE_TAPS / g->taps);
     vox_box part = *box;
-    part.size[DEPTH] = transforms_depth(p) ? 3 : 1;
-    for (int64_t channel = 0; channel < box->size[VOX_CHANNEL]; channel += 16)
-        for (int64_t filter = 0; filter < p->panel_width; filter += lanes)
-            for (int64_t tap = 0; tap < taps; tap++) {
-                part.first[DEPTH] = tap;
-                part.first[VOX_FILTER] = box->first[VOX_FILTER] + filter;
-                part.size[VOX_FILTER] = vox_min(lanes, box->size[VOX_FILTER] - filter);
-                part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + channel;
-                part.size[VOX_CHANNEL] = vox_min(16, box->size[VOX_CHANNEL] - channel);
-                const int64_t at = ((start + channel) * taps + tap) * p->panel_width + filter;
-                pack_vector(p, operands, &part, vox_real_at(&p->geometry, panel, at));
-            }
+    for (int64_t done = 0; done < box->size[VOX_CHANNEL]; done += part.size[VOX_CHANNEL]) {
+        const int64_t channel = part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + done;
+        const int64_t within = channel % p->tiling.size[VOX_CHANNEL];
+        const int64_t chunk =
+            vox_min(p->tiling.size[VOX_CHANNEL], g->size[VOX_CHANNEL] - (channel - within));
+        const int64_t row = (start + done - within) * direct_taps(p) + within;
+        part.size[VOX_CHANNEL] =
+            vox_min(most, vox_min(box->size[VOX_CHANNEL] - done, chunk - within));
+        for (int64_t filter = 0; filter < p->panel_width; filter += lanes) {
+            part.first[VOX_FILTER] = box->first[VOX_FILTER] + filter;
+            part.size[VOX_FILTER] = vox_min(lanes, box->size[VOX_FILTER] - filter);
+            pack_piece(p, operands, &part, chunk,
+                       vox_real_at(g, panel, row * p->panel_width + filter));
+        }
+    }
 }
 
 /* How each depth point is made of the four planes of data, and enters the two of outputs. */
@@ -159,7 +208,7 @@ static void transform_window(const vox_task *task, const tiles *t, int point) {
                          .point_pitch = t->data_pitch,
                          .tile_pitch = t->channel_pitch};
     for (int64_t plane = 0; plane < t->box.size[0] * t->data_planes; plane++) {
-        const int64_t depth = plane % t->data_planes * p->tiling.unit[DEPTH];
+        const int64_t depth = plane % t->data_planes * tile_depth(p);
         for (int i = 0; i < (transforms_depth(p) ? 2 : 1); i++)
             job.plane[i] = vox_real_at(g, task->window,
                                        plane / t->data_planes * pitch[0] +
@@ -187,7 +236,7 @@ static bool transform_products(const vox_task *task, const tiles *t, int point, 
                          .tile_pitch = p->panel_width};
     bool finite = true;
     for (int64_t plane = 0; plane < t->box.size[0] * t->planes; plane++) {
-        const int64_t at = plane * p->tiling.unit[DEPTH] * pitch[DEPTH] + filter;
+        const int64_t at = plane * tile_depth(p) * pitch[DEPTH] + filter;
         for (int i = 0; i < 2; i++)
             job.plane[i] =
                 sign[i] ? vox_real_at(g, task->sums.tile.data, at + i * pitch[DEPTH]) : NULL;
@@ -195,6 +244,26 @@ static bool transform_products(const vox_task *task, const tiles *t, int point, 
         finite &= g->kernels->transform_output(&job);
     }
     return finite;
+}
+
+/* Each plane of outputs takes only the taps that meet data. */
+static void multiply_planes(const vox_forward *p, const tiles *t, const vox_product *whole) {
+    const vox_geometry *g = &p->geometry;
+    const int64_t channels = t->box.size[VOX_CHANNEL];
+    vox_product job = *whole;
+
+    for (int64_t number = 0; number < t->box.size[0] * t->planes; number++) {
+        const range taps = planes_with_data(&g->axis[DEPTH], number % t->planes, 1);
+        const int64_t plane = number / t->planes * t->data_planes + number % t->planes +
+                              taps.first - t->skipped_planes;
+        const int64_t skipped = taps.first * channels * p->panel_width;
+        job.scattered = vox_real_at(g, whole->scattered, plane * t->in_plane * t->channel_pitch);
+        job.packed = vox_real_at(g, whole->packed, skipped);
+        if (whole->next_packed) job.next_packed = vox_real_at(g, whole->next_packed, skipped);
+        job.step_count = taps.count * channels;
+        job.sums = vox_real_at(g, whole->sums, number * t->in_plane * p->panel_width);
+        p->shape->run(&job);
+    }
 }
 
 static void multiply_points(const vox_task *task, const tiles *t, vox_product job, int depth_point,
@@ -208,7 +277,10 @@ static void multiply_points(const vox_task *task, const tiles *t, vox_product jo
         job.packed =
             vox_real_at(g, panel, start + (point + (int64_t)depth_point * plane_points(p)) * pitch);
         job.next_packed = vox_worth_prefetching(p, vox_real_at(g, job.packed, pitch));
-        p->shape->run(&job);
+        if (is_shallow(p))
+            multiply_planes(p, t, &job);
+        else
+            p->shape->run(&job);
         job.scattered = vox_real_at(g, job.scattered, t->data_pitch);
         job.sums = vox_real_at(g, job.sums, t->product_pitch);
     }
@@ -250,9 +322,12 @@ static void recompute_non_finite(const vox_task *task) {
 static vox_product first_product(const vox_task *task, const tiles *t) {
     const vox_forward *p = task->plan;
     const int64_t *size = task->box.size, plane = t->in_plane * t->channel_pitch;
-    const vox_walk items = {
-        3, {size[0], t->planes, t->in_plane}, {t->data_planes * plane, plane, t->channel_pitch}};
-    const vox_walk steps = {2, {size[VOX_CHANNEL], direct_taps(p)}, {1, plane}};
+    const vox_walk items = is_shallow(p)
+                               ? (vox_walk){1, {t->in_plane}, {t->channel_pitch}}
+                               : (vox_walk){3,
+                                            {size[0], t->planes, t->in_plane},
+                                            {t->data_planes * plane, plane, t->channel_pitch}};
+    const vox_walk steps = {2, {direct_taps(p), size[VOX_CHANNEL]}, {plane, 1}};
     void *products = vox_real_at(&p->geometry, task->spare, plane_points(p) * t->data_pitch);
     int64_t *item_list = vox_real_at(&p->geometry, products, plane_points(p) * t->product_pitch);
     int64_t *step_list = item_list + t->count + VOX_MAX_ITEMS;
@@ -273,7 +348,11 @@ static void compute(vox_task *task) {
     const vox_box *box = &task->box;
     tiles t = tiles_of(p, box->size);
     memcpy(t.box.first, box->first, sizeof t.box.first);
-    vox_load_window(task->operands, &p->window, &t.box, task->window);
+    vox_box window_box;
+    const vox_geometry loaded = geometry_of_window(p, &t, &window_box);
+    vox_operands operands = *task->operands;
+    operands.geometry = &loaded;
+    vox_load_window(&operands, &p->window, &window_box, task->window);
     const vox_product product = first_product(task, &t);
     bool finite = true;
     for (int point = 0; point < (transforms_depth(p) ? 4 : 1); point++) {
@@ -289,14 +368,33 @@ static void compute(vox_task *task) {
 }
 
 static const vox_method method = {begin, lay_out, sums_of, NULL, compute, panel_elements, pack};
-enum { TWO_AXES = 3, THREE_AXES = 3 << 2, ONE_AXIS = 3 << 4 }; /* masks of candidates */
+/* The candidates come in pairs, and these are their masks. */
+enum { ONE_AXIS = 3, TWO_AXES = 3 << 2, THREE_AXES = 3 << 4, SHALLOW = 3 << 6 };
 static const vox_candidate candidates[] = {
-    {"2d", &method, false}, {"2d_unpacked", &method, false, true},
-    {"3d", &method, true},  {"3d_unpacked", &method, true, true},
-    {"1d", &method, false}, {"1d_unpacked", &method, false, true}};
+    {"1d", &method, DIRECT_DEPTH},       {"1d_unpacked", &method, DIRECT_DEPTH, true},
+    {"2d", &method, DIRECT_DEPTH},       {"2d_unpacked", &method, DIRECT_DEPTH, true},
+    {"3d", &method, TRANSFORMED_DEPTH},  {"3d_unpacked", &method, TRANSFORMED_DEPTH, true},
+    {"shallow", &method, SHALLOW_DEPTH}, {"shallow_unpacked", &method, SHALLOW_DEPTH, true},
+};
 
 static bool is_plain(const vox_axis *a) { return a->stride == 1 && a->dilation == 1; }
 static bool suits(const vox_axis *a) { return a->taps == 3 && is_plain(a); }
+
+/* True if there are few planes, some read padding, and each reads data. */
+static bool has_planes_to_skip(const vox_geometry *g) {
+    const vox_axis *depth = &g->axis[DEPTH];
+    const int64_t planes = g->size[DEPTH];
+    return depth->taps > 1 && depth->padding == VOX_PAD_ZEROS && planes <= MOST_SHALLOW &&
+           planes_with_data(depth, 0, planes).count < planes + depth->taps - 1 &&
+           planes_with_data(depth, 0, 1).count > 0 &&
+           planes_with_data(depth, planes - 1, 1).count > 0;
+}
+
+static unsigned suitable_candidates(const vox_geometry *g) {
+    if (!suits(&g->axis[COLUMNS])) return ONE_AXIS;
+    return TWO_AXES | (suits(&g->axis[DEPTH]) ? THREE_AXES : 0) |
+           (has_planes_to_skip(g) ? SHALLOW : 0);
+}
 
 static void offer(vox_query *query, const vox_problem *problem) {
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
@@ -308,10 +406,7 @@ static void offer(vox_query *query, const vox_problem *problem) {
         vox_refuse(query, "needs stride 1, dilation 1 and at most %d taps on the third axis",
                    MOST_DEPTH_TAPS);
     else
-        vox_offer_forward(query, &g, candidates,
-                          !suits(columns) ? ONE_AXIS
-                          : suits(depth)  ? TWO_AXES | THREE_AXES
-                                          : TWO_AXES);
+        vox_offer_forward(query, &g, candidates, suitable_candidates(&g));
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

@@ -119,7 +119,7 @@ INLINE void transform_columns(vox_filter_transform job) {
     for (int64_t channel = 0; channel < job.channels; channel++) {
         vector v[16];
         UNROLLED for (int i = 0; i < 3; i++) v[i] =
-            load((const real *)job.taps + (3 * channel + i) * LANES);
+            load((const real *)job.taps + channel * job.taps_pitch + i * LANES);
         filter_points(v, 1);
         store_points((real *)job.points + channel * job.channel_pitch, job.point_pitch, v, 4);
     }
@@ -130,8 +130,8 @@ INLINE void transform_planes(vox_filter_transform job) {
         if (point && job.depth == 1) return;
         for (int64_t channel = 0; channel < job.channels; channel++) {
             vector v[16];
-            filter_plane((const real *)job.taps + channel * job.depth * 9 * LANES, job.depth,
-                         (int)point, v);
+            filter_plane((const real *)job.taps + channel * job.taps_pitch, job.depth, (int)point,
+                         v);
             UNROLLED for (int64_t i = 0; i < 3; i++) filter_points(v + 4 * i, 1);
             UNROLLED for (int i = 0; i < 4; i++) filter_points(v + i, 4);
             store_points((real *)job.points + 16 * point * job.point_pitch +
