@@ -110,7 +110,7 @@ static vox_status read_lines(char *rest, merge *open, size_t *rows) {
                         version, VERSION_LINE);
     for (size_t number = 2; rest; number++) {
         char *line = next_line(&rest);
-        if (!line[0] || line[0] == '#' || strcmp(line, HEADER_LINE) == 0) continue;
+        if (!line[strspn(line, " \t")] || line[0] == '#' || !strcmp(line, HEADER_LINE)) continue;
         const vox_status status =
             rest ? read_row(line, open)
                  : vox_fail(VOX_BAD_ARGUMENT, "has no line end; the table may be cut short");
