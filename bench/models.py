@@ -9,13 +9,17 @@ import argparse
 import copy
 import statistics
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
+from unittest import mock
 
 import networks
 import torch
 from torchvision.models import video
 
 import voxdnn.torch
+from voxdnn import _binding, _planning
+from voxdnn.torch import _launch
 
 CLASSES = 4
 MODELS = {  # How to build it, its input's shape, and its labels' shape.
@@ -67,6 +71,22 @@ def training_step(model, x, labels):
     return step
 
 
+def compile_on_all_cores(step):
+    """A step that runs none of our kernels, and leaves their planning to a pool of threads."""
+    futures = {}
+    with ThreadPoolExecutor() as pool:
+
+        def plan_later(*arguments, plan=_planning.plan):
+            futures[arguments] = pool.submit(plan, *arguments)
+            return None, 0, 0
+
+        with mock.patch.object(_planning, "plan", plan_later), mock.patch.object(_binding, "run"):
+            step()
+    _launch._plan.cache_clear()
+    for future in futures.values():
+        future.result()
+
+
 def measure(step, steps):
     torch.manual_seed(1)
     losses = [step()]  # Searches or compiles.
@@ -88,8 +108,13 @@ def measure(step, steps):
 
 def compare(name, layout, steps):
     model, x, labels = build(name, layout)
+
+    def converted_step():
+        return training_step(voxdnn.torch.convert(copy.deepcopy(model)), x, labels)
+
+    compile_on_all_cores(converted_step())
     theirs = measure(training_step(copy.deepcopy(model), x, labels), steps)
-    ours = measure(training_step(voxdnn.torch.convert(copy.deepcopy(model)), x, labels), steps)
+    ours = measure(converted_step(), steps)
     gap = max(abs(a - b) for a, b in zip(theirs.losses, ours.losses, strict=True))
     figures = zip(("step ms", "convolution ms", "peak MiB"), theirs, ours, strict=False)
     print(

@@ -19,6 +19,16 @@ FIRST = Multiplier.from_function(lambda a, b: a)
 """Keeps the first operand's mantissa, so it shows the operands' order."""
 
 
+class OwnConv2d(nn.Conv2d):
+    def forward(self, x):
+        return nn.functional.conv2d(x, self.weight, self.bias, 2, padding=(0, 1))
+
+
+class OwnLinear(nn.Linear):
+    def forward(self, x):
+        return nn.functional.linear(x, self.weight, bias=self.bias)
+
+
 def test_the_generated_tables_are_approxtrains():
     tables = (Multiplier.exact(), Multiplier.mitchell(), Multiplier.minimally_biased())
     sums = [hashlib.sha256(table.to_bytes()).hexdigest()[:16] for table in tables]
@@ -74,6 +84,10 @@ def test_operand_order_in_each_pass(device):
         (nn.Conv1d(2, 4, 3, stride=2, padding=1, groups=2), (2, 2, 9)),
         (nn.Conv2d(2, 3, (2, 3), padding="same", dilation=2), (2, 2, 6, 7)),
         (nn.Conv2d(2, 3, 3, padding=(1, 2), padding_mode="reflect"), (2, 6, 7)),
+        (nn.ConvTranspose1d(2, 4, 3, 2, 1, output_padding=1, groups=2), (2, 5)),
+        (nn.ConvTranspose2d(2, 3, (2, 3), stride=(2, 1), dilation=(1, 2)), (2, 2, 3, 4)),
+        (OwnConv2d(2, 3, 3), (2, 2, 6, 7)),
+        (OwnLinear(5, 3), (4, 5)),
         (nn.Conv3d(2, 3, 2), (1, 2, 3, 4, 5)),
         (nn.ConvTranspose3d(2, 3, 2, stride=2), (1, 2, 2, 3, 2)),
     ],

@@ -50,7 +50,7 @@ def _integer(name: str, value: Any) -> int:
     return number
 
 
-def _per_axis(name: str, value: Any, rank: int) -> list[Any]:
+def per_axis(name: str, value: Any, rank: int) -> list[Any]:
     values = list(value) if isinstance(value, (tuple, list)) else [value]
     if len(values) not in (1, rank):
         raise ValueError(f"{name}: needs one value or {rank}, not {len(values)}")
@@ -58,7 +58,7 @@ def _per_axis(name: str, value: Any, rank: int) -> list[Any]:
 
 
 def _integers(name: str, value: PerAxis, rank: int) -> tuple[int, ...]:
-    return tuple(_integer(name, item) for item in _per_axis(name, value, rank))
+    return tuple(_integer(name, item) for item in per_axis(name, value, rank))
 
 
 def _spans(w: Shape, dilation: Sequence[int]) -> list[int]:
@@ -68,7 +68,7 @@ def _spans(w: Shape, dilation: Sequence[int]) -> list[int]:
 
 def _pad_pairs(padding: Padding, spans: list[int], stride: Sequence[int]) -> list[tuple[int, ...]]:
     if not isinstance(padding, str):
-        return [_integers("padding", pair, 2) for pair in _per_axis("padding", padding, len(spans))]
+        return [_integers("padding", pair, 2) for pair in per_axis("padding", padding, len(spans))]
     if index_of("padding", padding, ("valid", "same")) == 0:
         return [(0, 0) for _ in spans]
     if any(step != 1 for step in stride):
@@ -93,7 +93,7 @@ def geometry_of(
     strides = (1,) * absent + _integers("stride", stride, rank)
     dilations = (1,) * absent + _integers("dilation", dilation, rank)
     pairs = [(0, 0)] * absent + _pad_pairs(padding, _spans(w, dilations), strides)
-    modes = ["zeros"] * absent + _per_axis("padding_mode", padding_mode, rank)
+    modes = ["zeros"] * absent + per_axis("padding_mode", padding_mode, rank)
     return Geometry(
         strides,
         dilations,

@@ -9,32 +9,49 @@ from torch import nn
 from torch.nn.utils import parametrize
 
 from .._multiplier import Multiplier
-from ._functional import conv3d, conv_transpose3d
-from ._modules import Conv1d, Conv2d, Conv3d, ConvTranspose3d, Linear, Settings
+from . import _modules, _ranks
+from ._modules import Settings
 
 Model = TypeVar("Model", bound=nn.Module)
 
-_FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    torch.conv3d: conv3d,
-    torch.conv_transpose3d: conv_transpose3d,
+_FASTER: dict[type, type] = {
+    nn.Conv3d: _modules.Conv3d,
+    nn.ConvTranspose3d: _modules.ConvTranspose3d,
 }
-_FASTER: dict[type, type] = {nn.Conv3d: Conv3d, nn.ConvTranspose3d: ConvTranspose3d}
-_COUNTERPARTS = _FASTER | {nn.Conv1d: Conv1d, nn.Conv2d: Conv2d, nn.Linear: Linear}
+_COUNTERPARTS = _FASTER | {
+    nn.Conv1d: _modules.Conv1d,
+    nn.Conv2d: _modules.Conv2d,
+    nn.ConvTranspose1d: _modules.ConvTranspose1d,
+    nn.ConvTranspose2d: _modules.ConvTranspose2d,
+    nn.Linear: _modules.Linear,
+}
+_FASTER_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    torch.conv3d: _ranks.convolution,
+    torch.conv_transpose3d: _ranks.transposed_convolution,
+}
+_FUNCTIONS = _FASTER_FUNCTIONS | {
+    torch.conv1d: _ranks.convolution,
+    torch.conv2d: _ranks.convolution,
+    torch.conv_transpose1d: _ranks.transposed_convolution,
+    torch.conv_transpose2d: _ranks.transposed_convolution,
+    nn.functional.linear: _ranks.linear,
+}
 
 
 class _Redirect(torch.overrides.TorchFunctionMode):
-    """Sends calls of PyTorch's own 3D convolution functions to ours."""
+    """Sends calls of PyTorch's own functions to ours."""
 
     def __init__(self, module: Settings) -> None:
         super().__init__()
+        self.functions = _FASTER_FUNCTIONS if module.multiplier is None else _FUNCTIONS
         self.settings: dict[str, Any] = {
             "strict_f32": module.strict_f32,
             "multiplier": module.multiplier,
         }
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _FUNCTIONS:
-            return _FUNCTIONS[func](*args, **(kwargs or {}), **self.settings)
+        if func in self.functions:
+            func = functools.partial(self.functions[func], **self.settings)
         return func(*args, **(kwargs or {}))
 
 
@@ -42,7 +59,8 @@ def _calls_functions_itself(original: type) -> bool:
     """Whether a subclass names those functions, and so may not go through its parent."""
     own_classes = (c for c in original.__mro__ if not c.__module__.startswith("torch.nn."))
     codes = (getattr(member, "__code__", None) for c in own_classes for member in vars(c).values())
-    return any(code and {"conv3d", "conv_transpose3d"} & set(code.co_names) for code in codes)
+    names = {function.__name__ for function in _FUNCTIONS}
+    return any(code and names.intersection(code.co_names) for code in codes)
 
 
 def _redirected(forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,7 +113,7 @@ def convert(
 
     Args:
         strict_f32: Never use TF32, whatever PyTorch's switch for convolutions says.
-        multiplier: Take every product from its table. Conv1d, Conv2d and Linear are then
+        multiplier: Take every product from its table. 1D and 2D convolutions and Linear are then
             converted too.
     """
     if not isinstance(model, nn.Module):
