@@ -41,10 +41,18 @@ static const char *const layouts[] = {"ncdhw", "ndhwc"};
 
 enum { CASES = COUNT(layers) * COUNT(passes) * COUNT(layouts), MOST_ALGORITHMS = 64 };
 
-typedef enum data_set { NORMAL, POSITIVE, SPREAD, HUGE_FIRST, HUGE_SECOND, DATA_SETS } data_set;
+typedef enum data_set {
+    NORMAL,
+    POSITIVE,
+    SPREAD,
+    HUGE_FIRST,
+    HUGE_SECOND,
+    TINY,
+    DATA_SETS
+} data_set;
 
-static const char *const data_names[] = {"normal", "positive", "spread", "huge first",
-                                         "huge second"};
+static const char *const data_names[] = {"normal",     "positive",    "spread",
+                                         "huge first", "huge second", "tiny"};
 
 /* One value of input 0 or 1. Beside values near FLT_MAX stand ones that keep the sums finite. */
 static float draw_value(vox_dice *dice, data_set set, int input, double terms) {
@@ -52,6 +60,8 @@ static float draw_value(vox_dice *dice, data_set set, int input, double terms) {
     const float unit = (float)(bits >> 40) * 0x1p-24F, sign = bits & 1 ? 1.0F : -1.0F;
     if (set == POSITIVE) return unit;
     if (set == SPREAD) return sign * exp2f((2 * unit - 1) * 49.83F); /* 1e-15 to 1e15 */
+    /* The least values whose three bf16 pieces hold every bit, some of the pieces subnormal. */
+    if (set == TINY) return sign * (1 + unit) * (input == 0 ? 0x1p-110F : 0x1p40F);
     if (set == (input == 0 ? HUGE_FIRST : HUGE_SECOND))
         return sign * FLT_MAX * fminf(1, 0.5F + unit);
     const float angle = (float)(bits & 0xffffff) * 0x1p-23F * (float)M_PI;

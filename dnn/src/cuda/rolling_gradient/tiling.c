@@ -14,6 +14,7 @@ enum {
     CONSUMER_OVERHEAD = 28,
     LEAST_CONSUMER_REGISTERS = 64,
     PRODUCER_OVERHEAD = 40,
+    DEPOSIT_OVERHEAD = 8,
     MOST_ACCESSES = 64, /* of one producer thread in a step; more take too long to compile */
     MOST_STAGES = 8,
     BARRIER_BYTES = 16 * MOST_STAGES + 16,
@@ -218,10 +219,11 @@ static int held_accesses(const vox_stage *stage) {
     return stage->asynchronous ? 0 : vox_stage_accesses(stage);
 }
 
-/* What a producer thread holds of a plane between fetching and depositing it. */
+/* What a producer thread holds of a plane between fetching and depositing it, with the addresses
+ * that are live at once. */
 static int held_registers(const vox_stage *stage) {
     const int words = stage->pieces > 1 ? stage->vector : (stage->vector + 1) / 2;
-    return held_accesses(stage) * words;
+    return held_accesses(stage) * words + held_accesses(stage) / 2;
 }
 
 /* Producers get what they need, and consumers the rest, which decides their batch. */
@@ -229,8 +231,8 @@ static bool fit_registers(vox_gradient_tiling *t) {
     const vox_gradient_choice *choice = &t->choice;
     const int consumers = choice->teams * choice->shares, all = consumers + choice->producers;
     if (t->new_planes * held_accesses(&t->a) + held_accesses(&t->b) > MOST_ACCESSES) return false;
-    const int needed =
-        t->new_planes * held_registers(&t->a) + held_registers(&t->b) + PRODUCER_OVERHEAD;
+    const int held = t->new_planes * held_registers(&t->a) + held_registers(&t->b);
+    const int needed = held + PRODUCER_OVERHEAD + (held ? DEPOSIT_OVERHEAD : 0);
     t->launch_registers = REGISTERS / all / 8 * 8;
     /* ptxas wants each instruction to fit the registers that the kernel starts with. */
     if (t->product.n / 2 + CONSUMER_OVERHEAD > t->launch_registers) return false;
