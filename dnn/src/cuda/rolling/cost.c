@@ -104,17 +104,18 @@ static step_cost cost_of_step(const rolling_job *job, const rolling_tiling *t) {
     const int uses = job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1;
     const double stores = (double)rolling_step_outputs(s) / s->vector * uses;
     const double access = (double)vox_dtype_size(output->dtype) * s->vector;
-    const double cell = s->planar
-                            ? (double)s->patches * s->width.outputs * access / s->vector
-                            : (double)output->stride[4] * s->width.outputs * access / s->vector;
-    const footprint warp = s->planar            ? (footprint){4, 7 * cell + access}
+    const bool along_width = vox_runs_along_width(output);
+    const double cell = (double)llabs(output->stride[4]) * s->width.outputs *
+                        (s->planar ? s->patches : 1) * access / s->vector;
+    const footprint warp = along_width          ? (footprint){4, 7 * cell + access}
                            : cell <= 4 * access ? (footprint){1, 8 * cell}
                                                 : (footprint){8, 4 * access};
-    const int64_t out_step = s->planar ? 8 * s->patches * s->width.outputs : s->channels;
+    const int64_t out_step = along_width ? 8 * s->patches * s->width.outputs : s->channels;
     const double out_alignment = fmin(alignment_of(output, out_step), fmax(warp.bytes, access));
     const double out_sectors = 4 * stores * blocks_touched(warp, 32, out_alignment);
     const double out_lines =
-        4 * stores * fmin(blocks_touched(warp, 128, out_alignment), s->planar ? 32 : cell / 16 + 1);
+        4 * stores *
+        fmin(blocks_touched(warp, 128, out_alignment), along_width ? 32 : cell / 16 + 1);
 
     step_cost c = {.tensor = FIT.tensor * instructions * fmax(s->columns / 2.0, operands)};
     const double moves = FIT.line * in_lines * passes + FIT.deposit * units * stage->pieces / 8 +

@@ -44,12 +44,14 @@ struct feed {
         const vox_view &view = frames ? conv.frames : source_of(conv);
         const channel_range channels = slice_sources();
         if (present && (!aimed || (HAS_FRAMES && frames != in_frames))) {
+            load.thread = (int)(opaque(threadIdx.x) % 128); /* keeps aim's terms out of registers */
             load.aim(view, item.row * S.height.inputs + S.height.origin,
                      item.column * S.width.inputs + S.width.origin, source_size(conv)[1],
                      source_size(conv)[2]);
             sample = view.data + IN_BYTES * view_offset(view, item.sample, channels.first, 0, 0, 0);
             aimed = true, in_frames = frames;
         }
+        load.thread = (int)threadIdx.x % 128;
         const int before = (int)(stage % S.parts) * WINDOW.channels;
         const int depth = !present ? 0 : frames ? plane + conv.frame_count : plane;
         load.fetch(to, sample + IN_BYTES * view_offset(view, 0, before, depth, 0, 0),

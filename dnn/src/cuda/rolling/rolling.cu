@@ -36,15 +36,15 @@ VOX_INLINE void start_products(tile_sums &sums, u32 window, u32 filter) {
 
 /* The smallest products come first, so that the tensor core's truncation costs them nothing. */
 VOX_INLINE void add_products(tile_sums &sums, u32 window, u32 filter) {
+    enum { WINDOW_PIECES = 0x210100, FILTER_PIECES = 0x012010 }; /* a digit for each product */
     pin<PATCHES * SUMS>(sums[0]);
-    wgmma_fence();
-#pragma unroll
-    for (int rank = PIECES - 1; rank >= 0; rank--)
-#pragma unroll
-        for (int piece = 0; piece <= rank; piece++)
-            start_products(sums, window + 16 * WINDOW.piece_pitch * piece,
-                           filter + 16 * PIECE_UNITS * (rank - piece));
-    wgmma_commit();
+#pragma unroll 1
+    for (int product = PIECES * (PIECES + 1) / 2 - 1; product >= 0; product--) {
+        wgmma_fence();
+        start_products(sums, window + 16 * WINDOW.piece_pitch * (WINDOW_PIECES >> 4 * product & 3),
+                       filter + 16 * PIECE_UNITS * (FILTER_PIECES >> 4 * product & 3));
+        wgmma_commit();
+    }
     wgmma_wait<0>();
     pin<PATCHES * SUMS>(sums[0]);
 }

@@ -85,7 +85,13 @@ static void try_cells(search *s, rolling_choice choice) {
         for (int columns = least_columns; columns <= least_columns * MOST_CELL; columns *= 2) {
             if (rows * columns * choice.channels > MOST_CHANNELS) break;
             choice.cell_rows = (int16_t)rows, choice.cell_columns = (int16_t)columns;
-            if (product_seconds(s->job, &choice) < s->least) try_tiles(s, choice);
+            if (product_seconds(s->job, &choice) >= s->least) continue;
+            choice.planar = vox_runs_along_width(&p->operand[s->job->output]);
+            try_tiles(s, choice);
+            /* Lanes that rows and channels leave idle can take columns instead. */
+            if (!choice.planar || columns == 1 || rows * choice.channels % 4 == 0) continue;
+            choice.planar = 0;
+            try_tiles(s, choice);
         }
 }
 

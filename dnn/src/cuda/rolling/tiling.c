@@ -5,7 +5,7 @@
 enum {
     MOST_COLUMNS = 256,
     MOST_SLICES = 65535,     /* a grid's height */
-    MOST_INSTRUCTIONS = 400, /* of a stage; more take too long to compile */
+    MOST_INSTRUCTIONS = 256, /* of a stage's product; more take too long to compile */
     MOST_ACCESSES = 64,      /* the same for a thread's loads */
     MOST_F32_CHUNKS = 56,    /* the tensor core's truncation allows no longer a chain */
     MOST_REGISTERS = 255,
@@ -109,7 +109,6 @@ static int output_vector(const rolling_job *job, const rolling_shape *s, vox_rol
 
 /* A cell's four lanes hold equally many values, and a wide access may not add to them. */
 static void settle_columns(const rolling_job *job, rolling_shape *s) {
-    s->planar = vox_runs_along_width(&job->problem.operand[job->output]);
     const int spread = s->height.outputs * s->channels * (s->planar ? 1 : s->width.outputs);
     const int fewest = (int)vox_ceil_div(spread, 4);
     s->values = fewest * (s->planar ? s->width.outputs : 1);
@@ -128,7 +127,7 @@ static bool multiplies_by_added_zeros(const rolling_shape *s, const vox_stage *s
 
 /* As ptxas allots them. */
 static int registers_of(const rolling_job *job, const rolling_tiling *t) {
-    enum { BASE = 44, EPILOGUE = 12 };
+    enum { BASE = 44, EPILOGUE = 12, REPAIR = 48 };
     const rolling_shape *s = &t->shape;
     const vox_tensor *operand = job->problem.operand;
     const int bytes = (int)vox_dtype_size(operand[job->output].dtype);
@@ -136,9 +135,12 @@ static int registers_of(const rolling_job *job, const rolling_tiling *t) {
                          (int)vox_ceil_div((int64_t)bytes * s->residual_vector, 4);
     const bool finishes = operand[VOX_BIAS].dtype || operand[VOX_SCALE].dtype ||
                           job->problem.activation != VOX_IDENTITY;
-    return BASE + rolling_sums(s) * (t->stage.pieces == 3 ? 2 : 1) +
-           vox_stage_registers(&t->stage) + (operand[VOX_RESIDUAL].dtype ? residual : 0) +
-           (finishes ? EPILOGUE : 0);
+    const int run = s->planar ? 1 : s->vector;
+    const int places = s->channels % (4 * run) ? 2 * s->values / run : 0;
+    const int computing = rolling_sums(s) * (t->stage.pieces == 3 ? 2 : 1) + places +
+                          (operand[VOX_RESIDUAL].dtype ? residual : 0) + (finishes ? EPILOGUE : 0);
+    return BASE + vox_stage_registers(&t->stage) * 9 / 8 +
+           (s->repairs ? (int)vox_max(computing + 6, REPAIR) : computing);
 }
 
 int rolling_shared_bytes(const rolling_tiling *t) {
@@ -189,6 +191,7 @@ bool rolling_settle(const rolling_job *job, const rolling_choice *choice, rollin
         .parts = choice->parts,
         .patches = choice->patches,
         .stacks = choice->stacks,
+        .planar = choice->planar,
         .warpgroups = choice->warpgroups,
         .stages = choice->stages,
         .packed = choice->packed,
@@ -203,9 +206,8 @@ bool rolling_settle(const rolling_job *job, const rolling_choice *choice, rollin
     const int64_t filter_bytes =
         32 * instructions * s->columns * s->depth.count * s->parts * choice->pieces;
     const int64_t shared_bytes = (int64_t)job->device->info.shared_bytes;
-    const int products = choice->pieces * (choice->pieces + 1) / 2;
     if (slices > MOST_SLICES || filter_bytes > shared_bytes ||
-        instructions * s->patches * s->stacks * products > MOST_INSTRUCTIONS ||
+        instructions * s->patches * s->stacks > MOST_INSTRUCTIONS ||
         (choice->pieces == 3 && s->chunks > MOST_F32_CHUNKS))
         return false;
     t->slices = (int)slices;

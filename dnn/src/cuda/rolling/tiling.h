@@ -9,7 +9,7 @@
 /* shape.cuh and stage.cuh explain the fields. */
 typedef struct rolling_choice {
     int16_t pieces, fold, cell_rows, cell_columns, bundle, channels; /* these settle the product */
-    int16_t parts, patches, stacks, vector, warpgroups, stages, packed;
+    int16_t parts, patches, stacks, vector, warpgroups, stages, packed, planar;
 } rolling_choice;
 
 /* A problem as the kernel sees it. Where depth is idle, the samples take its place. */
