@@ -40,7 +40,7 @@ def beside_peer(results, peer):
             if "us" in row:
                 row["ratio"] = row["peer_us"] / row["us"]
             joined.setdefault(setting_of(row), []).append(row)
-    return joined
+    return dict(sorted(joined.items(), key=lambda item: item[0][0]))
 
 
 def by_pass(joined):
@@ -108,7 +108,8 @@ def layer_table(title, layouts):
 
 
 def draw_panel(axes, title, layouts):
-    for (layout, rows), marker, shift in zip(layouts.items(), "os", (-0.15, 0.15), strict=False):
+    for layout, rows in layouts.items():
+        marker, shift = ("o", -0.15) if layout == "NDHWC" else ("s", 0.15)
         for key, who, colour in (("peer_us", "PyTorch", "#d55e00"), ("us", "voxdnn", "#0072b2")):
             times = [row.get(key, math.nan) / max(row["floor_us"], LEAST_US) for row in rows]
             places = [place + shift for place in range(len(rows))]
