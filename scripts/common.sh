@@ -30,18 +30,15 @@ configure() {
     cmake -S . -B "$1" "${generator[@]}" --log-level=WARNING "${@:2}" >/dev/null
 }
 
-# Builds build/voxdnn. With a GPU but no NVRTC, fetches NVIDIA's wheel of it into build/nvidia.
 build_command() {
     configure build
     cmake --build build --target voxdnn_command
-    use_nvrtc
 }
 
-has_gpu() { build/voxdnn info --device cuda >/dev/null 2>&1; }
-
+# Where NVRTC is missing, fetches NVIDIA's wheel of it into build/nvidia.
 use_nvrtc() {
     export VOXDNN_LIBRARY_PATH=${VOXDNN_LIBRARY_PATH:+$VOXDNN_LIBRARY_PATH:}$PWD/build/nvidia/nvidia/cuda_nvrtc/lib
-    if has_gpu && [[ $(build/voxdnn info) == *"nvrtc: missing"* ]]; then
+    if [[ $(build/voxdnn info --device sm_90) == *"nvrtc: missing"* ]]; then
         install_packages python3-pip
         python3 -m pip install --quiet --target build/nvidia nvidia-cuda-nvrtc-cu12
     fi
