@@ -4,11 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "common/shortlist.h"
 #include "cuda/rolling/cost.h"
 #include "cuda/rolling/search.h"
 #include "cuda/runtime/kernel.h"
 
-enum { OFFERED = 5, LARGEST_WINDOW = 256, LARGEST_EXTENT = INT_MAX / 4, PACKING_THREADS = 128 };
+enum { LARGEST_WINDOW = 256, LARGEST_EXTENT = INT_MAX / 4, PACKING_THREADS = 128 };
 
 _Static_assert(sizeof(rolling_choice) <= sizeof(((vox_variant *)0)->choice),
                "a variant holds the choice");
@@ -19,59 +20,36 @@ typedef struct rolling_plan {
     rolling_argument argument;
 } rolling_plan;
 
-/* The cheapest variants so far, cheapest first, and the cheapest that needs no workspace. */
-typedef struct shortlist {
-    int count;
-    vox_variant best[OFFERED], unpacked;
-} shortlist;
-
 /* As "c32_1x2f2_1x2p1v8_w3": the axis of a thread's stores and the slice's channels; the cell and
  * fold; the patches, parts and vector; the warpgroups. Then "p" for a packing kernel, and "r" for
  * reduced precision. */
-static void name_variant(vox_variant *variant) {
-    rolling_choice c;
-    memcpy(&c, variant->choice, sizeof c);
+static void name_variant(const rolling_choice *c, vox_variant *variant) {
     vox_text name = {0};
-    vox_append(&name, "%c%d_%dx%df%d_%dx%dp%dv%d_w%d%s%s", c.planar ? 'w' : 'c', c.channels,
-               c.cell_rows, c.cell_columns, c.fold, c.stacks, c.patches, c.parts, c.vector,
-               c.warpgroups, c.packed ? "p" : "", c.pieces == 2 ? "r" : "");
+    vox_append(&name, "%c%d_%dx%df%d_%dx%dp%dv%d_w%d%s%s", c->planar ? 'w' : 'c', c->channels,
+               c->cell_rows, c->cell_columns, c->fold, c->stacks, c->patches, c->parts, c->vector,
+               c->warpgroups, c->packed ? "p" : "", c->pieces == 2 ? "r" : "");
     snprintf(variant->name, sizeof variant->name, "%s", name.failed ? "" : name.data);
     vox_text_free(&name);
 }
 
-static void consider(void *context, const rolling_choice *choice, const rolling_tiling *tiling,
-                     double seconds) {
-    shortlist *list = context;
+static void shortlist(void *list, const rolling_choice *choice, const rolling_tiling *tiling,
+                      double seconds) {
+    if (!vox_shortlist_wants(list, seconds, !choice->packed)) return;
     vox_variant variant = {
         .attributes = VOX_REPRODUCIBLE | VOX_USABLE_DEPEND_ON_SHAPE |
                       (choice->pieces == 2 ? VOX_REDUCED_PRECISION : 0),
         .packed_size = choice->packed ? (size_t)tiling->slices * tiling->filter_bytes : 0,
         .seconds = seconds,
     };
+    name_variant(choice, &variant);
     memcpy(variant.choice, choice, sizeof *choice);
-    if (!choice->packed && (!list->unpacked.seconds || seconds < list->unpacked.seconds))
-        list->unpacked = variant;
-    if (list->count == OFFERED && seconds >= list->best[OFFERED - 1].seconds) return;
-    int place = list->count < OFFERED ? list->count++ : OFFERED - 1;
-    for (; place > 0 && list->best[place - 1].seconds > seconds; place--)
-        list->best[place] = list->best[place - 1];
-    list->best[place] = variant;
+    vox_shortlist_add(list, &variant, !choice->packed);
 }
 
 static bool offer_pieces(vox_query *query, const rolling_job *job, int pieces) {
-    shortlist list = {0};
-    rolling_search(job, pieces, consider, &list);
-    bool has_unpacked = false;
-    for (int i = 0; i < list.count; i++) {
-        name_variant(&list.best[i]);
-        vox_offer(query, &list.best[i]);
-        has_unpacked |= !list.best[i].packed_size;
-    }
-    if (list.count && !has_unpacked) {
-        name_variant(&list.unpacked);
-        vox_offer(query, &list.unpacked);
-    }
-    return list.count > 0;
+    vox_shortlist list = {0};
+    rolling_search(job, pieces, shortlist, &list);
+    return vox_shortlist_offer(&list, query);
 }
 
 /* The kernel counts positions, and tiles that overhang them, in 32 bits. */

@@ -148,7 +148,7 @@ static double soft_maximum(const double *values, int count) {
 
 static void count_tiles(const rolling_job *job, rolling_tiling *t) {
     const rolling_shape *s = &t->shape;
-    const int64_t *size = job->problem.operand[job->output].size;
+    const int64_t *size = job->size;
     t->tile_rows = vox_ceil_div(size[3], 8 * (int64_t)s->stacks * s->height.outputs);
     t->tile_columns = vox_ceil_div(size[4], 8 * (int64_t)s->patches * s->width.outputs);
     t->steps = (int)vox_ceil_div(size[2] + s->depth.lead, s->depth.outputs);
@@ -171,12 +171,11 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
     const double clock = info->flops_per_s[0] / FLOPS_PER_CYCLE / info->processors;
     const int groups = t->shape.warpgroups, warm_up = (t->shape.slots - 1) / t->shape.depth.outputs;
     count_tiles(job, t);
-    const int64_t tiles =
-        job->problem.operand[job->output].size[0] * t->tile_rows * t->tile_columns;
+    const int64_t tiles = job->size[0] * t->tile_rows * t->tile_columns;
     const int64_t most_blocks = vox_max(info->processors / t->slices, 1);
     const int64_t fewest_runs = t->shape.repairs ? vox_ceil_div(t->steps, ROLLING_REPAIRED_RUN) : 1;
     const step_cost c = cost_of_step(job, t);
-    const double memory = FIT.memory * vox_problem_bytes(&job->problem) / info->bytes_per_s * clock;
+    const double memory = FIT.memory * job->bytes / info->bytes_per_s * clock;
     const double unit = soft_maximum((double[]){c.tensor, c.shared, c.issue, c.cache}, 4);
 
     /* Cuts the depth so as to fill the blocks once, or each warpgroup a few times. */

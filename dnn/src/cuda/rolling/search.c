@@ -1,6 +1,7 @@
 #include "cuda/rolling/search.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "cuda/rolling/cost.h"
 
@@ -15,11 +16,17 @@ enum {
     FOLDED_CHANNELS = 12, /* more fill their units well enough */
 };
 
+/* What suits a layer at a typical size stays its choice until another is clearly better, so that a
+ * new size rarely compiles anything. */
+static const int64_t TYPICAL_SIZE[5] = {4, 0, 32, 128, 128};
+static const double USUAL_DISCOUNT = 0.94;
+
 typedef struct search {
     const rolling_job *job;
     rolling_visitor *visit;
     void *context;
     double least; /* seconds */
+    rolling_choice best, usual;
 } search;
 
 /* Takes as many stages as fit. */
@@ -29,9 +36,10 @@ static bool try_stages(search *s, rolling_choice choice) {
         if (!--choice.stages) return false;
     for (choice.packed = 0; choice.packed <= 1; choice.packed++) {
         tiling.shape.packed = choice.packed;
-        const double seconds = rolling_seconds(s->job, &tiling);
-        s->least = fmin(s->least, seconds);
-        if (isfinite(seconds)) s->visit(s->context, &choice, &tiling, seconds);
+        const bool usual = memcmp(&choice, &s->usual, sizeof choice) == 0;
+        const double seconds = rolling_seconds(s->job, &tiling) * (usual ? USUAL_DISCOUNT : 1);
+        if (seconds < s->least) s->least = seconds, s->best = choice;
+        if (s->visit && isfinite(seconds)) s->visit(s->context, &choice, &tiling, seconds);
     }
     return true;
 }
@@ -62,16 +70,18 @@ static void try_tiles(search *s, rolling_choice choice) {
 /* What the tensor cores need for the choice, at the least. */
 static double product_seconds(const rolling_job *job, const rolling_choice *choice) {
     const vox_problem *p = &job->problem;
-    const int64_t *taps = p->operand[VOX_W].size + 2, *size = p->operand[VOX_Y].size;
+    const int64_t *taps = p->operand[VOX_W].size + 2, *size = job->size;
     const int cell[3] = {1, choice->cell_rows, choice->cell_columns};
     const int sources = choice->bundle * job->source_channels;
     double terms = (double)size[0] * (double)p->groups * job->output_channels *
                    (double)vox_round_up(sources, 8 / choice->fold);
     for (int axis = 0; axis < 3; axis++) {
         const int64_t stride = p->stride[axis];
-        const int64_t added =
-            p->pass == VOX_FORWARD ? (cell[axis] - 1) * stride : vox_max(cell[axis] - stride, 0);
-        terms *= (double)size[2 + axis] * (double)(taps[axis] + added);
+        const double met =
+            p->pass == VOX_FORWARD
+                ? (double)(taps[axis] + (cell[axis] - 1) * stride)
+                : (double)(taps[axis] + vox_max(cell[axis] - stride, 0)) / (double)stride;
+        terms *= (double)size[2 + axis] * met;
     }
     return terms * choice->pieces * (choice->pieces + 1) / job->device->info.flops_per_s[0];
 }
@@ -115,10 +125,21 @@ static void try_slices(search *s, rolling_choice choice) {
     }
 }
 
+static void try_folds(search *s, int pieces) {
+    const int channels = s->job->source_channels;
+    for (int fold = channels <= FOLDED_CHANNELS && channels != 8 ? 8 : 1; fold >= 1; fold /= 2)
+        try_slices(s, (rolling_choice){(int16_t)pieces, (int16_t)fold});
+}
+
 void rolling_search(const rolling_job *job, int pieces, rolling_visitor *visit, void *context) {
-    search s = {job, visit, context, INFINITY};
-    const int most_fold =
-        job->source_channels <= FOLDED_CHANNELS && job->source_channels != 8 ? 8 : 1;
-    for (int fold = most_fold; fold >= 1; fold /= 2)
-        try_slices(&s, (rolling_choice){(int16_t)pieces, (int16_t)fold});
+    rolling_job typical = *job;
+    for (int axis = 0; axis < 5; axis++) {
+        if (!TYPICAL_SIZE[axis]) continue;
+        typical.size[axis] = TYPICAL_SIZE[axis];
+        typical.bytes *= (double)TYPICAL_SIZE[axis] / (double)job->size[axis];
+    }
+    search first = {&typical, .least = INFINITY};
+    try_folds(&first, pieces);
+    search second = {job, visit, context, INFINITY, .usual = first.best};
+    try_folds(&second, pieces);
 }

@@ -1,6 +1,6 @@
 #include "cuda/rolling/tiling.h"
 
-#include <limits.h>
+#include <string.h>
 
 enum {
     MOST_COLUMNS = 256,
@@ -27,15 +27,17 @@ rolling_job rolling_job_of(const vox_device *device, const vox_problem *problem)
                        (int)(forward ? c : k),
                        (int)(forward ? k : c)};
     vox_tensor *operand = job.problem.operand;
-    if (w[2] > 1 || operand[VOX_X].size[2] > 1 || operand[VOX_Y].size[2] > 1 ||
-        problem->pad_before[0] || vox_frame_count(problem))
-        return job;
-    const vox_role batched[] = {VOX_X, VOX_Y, VOX_RESIDUAL};
-    for (int i = 0; i < 3; i++) {
-        swap(operand[batched[i]].size, 0, 2);
-        swap(operand[batched[i]].stride, 0, 2);
+    if (w[2] == 1 && operand[VOX_X].size[2] == 1 && operand[VOX_Y].size[2] == 1 &&
+        !problem->pad_before[0] && !vox_frame_count(problem)) {
+        const vox_role batched[] = {VOX_X, VOX_Y, VOX_RESIDUAL};
+        for (int i = 0; i < 3; i++) {
+            swap(operand[batched[i]].size, 0, 2);
+            swap(operand[batched[i]].stride, 0, 2);
+        }
+        job.problem.stride[0] = 1;
     }
-    job.problem.stride[0] = 1;
+    memcpy(job.size, operand[job.output].size, sizeof job.size);
+    job.bytes = vox_problem_bytes(problem);
     return job;
 }
 

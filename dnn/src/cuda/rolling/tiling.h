@@ -18,6 +18,9 @@ typedef struct rolling_job {
     vox_problem problem;
     vox_role source, output;
     int source_channels, output_channels; /* per group */
+    /* The output's sizes and all operands' bytes, as the cost takes them. */
+    int64_t size[5];
+    double bytes;
 } rolling_job;
 
 typedef struct rolling_tiling {
