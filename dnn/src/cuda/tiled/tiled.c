@@ -1,26 +1,29 @@
 /* `tiled`, an implicit GEMM on Hopper's tensor cores for any dense or grouped layer, and
  * `matmul_1x1x1`, the same kernel where windows do not overlap. They win on wide layers, patches
  * and small volumes. */
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "common/shortlist.h"
 #include "cuda/kernel/stage.h"
 #include "cuda/tiled/tiling.h"
 
-enum { OFFERED = 6, FEW_CHANNELS = 16, LEAST_SPLIT_STAGES = 2, MOST_PHASES = 1 << 16 };
+enum { FEW_CHANNELS = 16, LEAST_SPLIT_STAGES = 2, MOST_PHASES = 1 << 16 };
 
-/* The cheapest variants so far, cheapest first, and after them the cheapest of all that leave
- * each sum whole, which needs no partial sums and ignores the batch. */
-typedef struct shortlist {
+typedef struct search {
     const vox_device *device;
     const tiled_product *product;
-    int count;
-    vox_variant best[OFFERED], whole;
-} shortlist;
+    vox_shortlist list; /* a plain variant leaves each sum whole, and so ignores the batch */
+} search;
 
-static vox_variant variant_of(const shortlist *list, const tiled_choice *choice,
+typedef struct candidate {
+    tiled_choice choice;
+    double seconds;
+} candidate;
+
+static vox_variant variant_of(const tiled_product *product, const tiled_choice *choice,
                               const tiled_tiling *tiling, double seconds) {
-    const tiled_product *product = list->product;
     vox_variant variant = {.attributes = VOX_REPRODUCIBLE, .seconds = seconds};
     char split[16] = "";
     if (choice->splits > 1) {
@@ -44,82 +47,77 @@ static vox_variant variant_of(const shortlist *list, const tiled_choice *choice,
     return variant;
 }
 
-/* Variants that differ only in depth and splits take one place between them. */
-static bool are_alike(const vox_variant *variant, const tiled_choice *choice) {
-    tiled_choice own;
-    memcpy(&own, variant->choice, sizeof own);
-    own.depth = choice->depth, own.splits = choice->splits;
-    return memcmp(&own, choice, sizeof own) == 0;
+static void shortlist(search *s, const candidate *c) {
+    const bool whole = c->choice.splits == 1;
+    tiled_tiling tiling;
+    if (isinf(c->seconds) || !vox_shortlist_wants(&s->list, c->seconds, whole)) return;
+    tiled_settle(s->device, s->product, &c->choice, &tiling);
+    const vox_variant variant = variant_of(s->product, &c->choice, &tiling, c->seconds);
+    vox_shortlist_add(&s->list, &variant, whole);
 }
 
-static void consider(shortlist *list, const tiled_choice *choice, const tiled_tiling *tiling) {
-    const double seconds = tiled_seconds(list->device, list->product, tiling);
-    if (choice->splits == 1 && (!list->whole.name[0] || seconds < list->whole.seconds))
-        list->whole = variant_of(list, choice, tiling, seconds);
-    int place = 0;
-    while (place < list->count && place < OFFERED - 1 && !are_alike(&list->best[place], choice))
-        place++;
-    if (place < list->count && seconds >= list->best[place].seconds) return;
-    list->count += place == list->count;
-    for (; place > 0 && list->best[place - 1].seconds > seconds; place--)
-        list->best[place] = list->best[place - 1];
-    list->best[place] = variant_of(list, choice, tiling, seconds);
+/* Makes the choice `best` if it is cheaper. False if it does not fit. */
+static bool try_choice(const search *s, tiled_choice choice, tiled_tiling *tiling,
+                       candidate *best) {
+    if (!tiled_settle(s->device, s->product, &choice, tiling)) return false;
+    const double seconds = tiled_seconds(s->device, s->product, tiling);
+    if (seconds < best->seconds) *best = (candidate){choice, seconds};
+    return true;
 }
 
 /* Tries the choice whole, and split so as to fill each of the first few waves. */
-static void consider_splits(shortlist *list, tiled_choice choice) {
+static void try_splits(const search *s, tiled_choice choice, candidate *whole, candidate *split) {
     enum { WAVES = 3 };
     tiled_tiling tiling;
     choice.splits = 1;
-    if (!tiled_settle(list->device, list->product, &choice, &tiling)) return;
-    consider(list, &choice, &tiling);
+    if (!try_choice(s, choice, &tiling, whole)) return;
     const int64_t tiles = tiling.tiles, stages = tiling.stages;
     for (int64_t waves = 1; waves <= WAVES; waves++) {
-        const int64_t most = waves * list->device->info.processors / tiles;
+        const int64_t most = waves * s->device->info.processors / tiles;
         const int64_t share = vox_max(vox_ceil_div(stages, vox_max(most, 1)), LEAST_SPLIT_STAGES);
         if (vox_ceil_div(stages, share) <= choice.splits) continue;
         choice.splits = (int32_t)vox_ceil_div(stages, share);
-        if (tiled_settle(list->device, list->product, &choice, &tiling))
-            consider(list, &choice, &tiling);
+        try_choice(s, choice, &tiling, split);
     }
 }
 
-static void consider_depths(shortlist *list, tiled_choice choice) {
-    const tiled_product *product = list->product;
-    const tiled_shape *shape = &product->shape;
-    const bool folds = !product->gradient && shape->taps[2] > 1 && shape->stride[2] == 1;
-    for (choice.depth = product->gradient ? 32 : 16; choice.depth <= 64; choice.depth *= 2) {
-        choice.fold = 1;
-        consider_splits(list, choice);
-        choice.fold = shape->taps[2];
-        if (folds) consider_splits(list, choice);
-        if (!product->gradient && choice.depth >= shape->channels) break;
+/* Only a tile's best depth competes, so that the list holds variants that really differ. */
+static void try_depths(search *s, tiled_choice choice) {
+    candidate whole = {.seconds = INFINITY}, split = whole;
+    for (choice.depth = s->product->gradient ? 32 : 16; choice.depth <= 64; choice.depth *= 2) {
+        try_splits(s, choice, &whole, &split);
+        if (!s->product->gradient && choice.depth >= s->product->shape.channels) break;
     }
+    shortlist(s, &whole);
+    if (split.seconds < whole.seconds) shortlist(s, &split);
+}
+
+static void try_tile(search *s, tiled_choice choice) {
+    const tiled_shape *shape = &s->product->shape;
+    const bool folds = !s->product->gradient && shape->taps[2] > 1 && shape->stride[2] == 1;
+    for (choice.cluster = 1; choice.cluster <= 2; choice.cluster++)
+        for (choice.shifts = 1; choice.shifts <= 2; choice.shifts++) {
+            choice.fold = 1;
+            try_depths(s, choice);
+            choice.fold = shape->taps[2];
+            if (folds) try_depths(s, choice);
+        }
 }
 
 /* Offers the best tilings, and says whether there were any. */
 static bool offer_tilings(vox_query *query, const tiled_product *product, int pieces) {
     static const int rows[] = {64, 128, 192, 256, 384, 512};
     static const int columns[] = {16, 32, 48, 64, 80, 96, 128, 144, 160, 192, 224, 256};
-    shortlist list = {.device = vox_query_device(query), .product = product};
+    search s = {.device = vox_query_device(query), .product = product};
     for (size_t j = 0; j < sizeof columns / sizeof *columns; j++) {
         const int tile = columns[j], all = product->shape.columns;
         const bool fits = tile > 32 && vox_round_up(all, tile) - all < 16;
         if (tile % 64 != 0 && tile < all && !fits) continue;
         for (size_t i = 0; i < sizeof rows / sizeof *rows; i++)
-            for (int bits = 0; bits < 4; bits++)
-                consider_depths(&list,
-                                (tiled_choice){product->unfolded, pieces, rows[i], tile,
-                                               .cluster = 1 + bits % 2, .shifts = 1 + bits / 2});
+            try_tile(&s, (tiled_choice){product->unfolded, pieces, rows[i], tile});
         if (tile >= all) break;
     }
-    bool has_whole = false;
-    for (int i = 0; i < list.count; i++) {
-        vox_offer(query, &list.best[i]);
-        has_whole = has_whole || strcmp(list.best[i].name, list.whole.name) == 0;
-    }
-    if (list.count > 0 && !has_whole) vox_offer(query, &list.whole);
-    return list.count > 0;
+    return vox_shortlist_offer(&s.list, query);
 }
 
 static bool refuses(vox_query *query, const vox_problem *problem) {
