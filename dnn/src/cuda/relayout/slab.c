@@ -73,7 +73,7 @@ vox_problem vox_slab_problem(const vox_problem *problem, vox_cut cut, const vox_
 int64_t vox_slab_offset(const vox_problem *problem, vox_cut cut, const vox_slab *slab,
                         vox_role role) {
     const vox_tensor *tensor = &problem->operand[role];
-    if (cut_as(problem, role) == VOX_W) return 0;
+    if (cut_as(problem, role) == VOX_W || vox_slab_count(problem, cut) == 1) return 0;
     const int64_t first = cut_as(problem, role) == VOX_X ? slab->x_first : slab->y_first;
     return (slab->sample * tensor->stride[0] + first * tensor->stride[cut.axis]) *
            (int64_t)vox_dtype_size(tensor->dtype);
