@@ -4,15 +4,10 @@
 #define VOX_CUDA_CHANWISE_ARGUMENTS_CUH
 
 #include "cuda/chanwise/axis.cuh"
-
-/* A number with its reciprocal. Quotients are exact for operands below 2^20. */
-typedef struct chanwise_divisor {
-    unsigned long long inverse;
-    int value;
-} chanwise_divisor;
+#include "cuda/kernel/divisor.cuh"
 
 enum {
-    CHANWISE_INVERSE_BITS = 40,
+
     CHANWISE_BATCH = 4,          /* table entries that a thread reads at once */
     CHANWISE_MATRIX_PITCH = 130, /* sums from one 16 x 8 matrix to the next, in other banks */
 };
@@ -21,10 +16,10 @@ enum {
  * [row][column][channel]. Pitches are in bytes. */
 typedef struct chanwise_tile {
     int channels, rows, columns;
-    chanwise_divisor channel_pitch, row_pitch;
+    vox_divisor channel_pitch, row_pitch;
     int bytes;
-    int table, table_bytes; /* the copies' offsets in shared memory */
-    long long span;         /* the tensor's bytes, where rows are skewed */
+    int table, batches; /* where the copies' offsets lie in shared memory, and how many batches */
+    long long span;     /* the tensor's bytes, where rows are skewed */
     /* For banded kernels: where two planar copies lie if the tile is not planar, and the pitches
      * of whichever is. */
     int planar, planar_channel_pitch, planar_row_pitch;
@@ -34,14 +29,17 @@ typedef struct chanwise_arguments {
     vox_conv conv;
     chanwise_tile source, gradient;
     /* A block's workers, which are threads or warps, along channels, height and width. */
-    chanwise_divisor lanes, rows, columns;
-    int rows_first; /* after the channels, neighbouring workers differ in row */
-    int blocks[4];  /* along channels, width, height and depth; then comes the batch */
-    int run;        /* the steps along depth in which a block completes outputs */
-    int size[3];    /* the output's */
+    vox_divisor lanes, rows, columns;
+    int rows_first;        /* after the channels, neighbouring workers differ in row */
+    vox_divisor blocks[4]; /* along channels, width, height and depth; then comes the batch */
+    int run;               /* the steps along depth in which a block completes outputs */
+    int size[3];           /* the output's */
     int filter, ring, out, out_table; /* offsets in shared memory */
     int stages, stage_bytes;
     int out_row_pitch, out_channel_pitch; /* of a banded kernel's sums, in bytes */
+    vox_divisor segment_pieces; /* from one segment of staged outputs to the next, in 16 bytes */
+    int out_bytes;              /* of one plane of outputs in shared memory */
+    int late;
     void *sums; /* the filter gradient's slices: [slice][channel][tap], then [slice][channel] */
     long long bias_offset;
 } chanwise_arguments;

@@ -4,48 +4,107 @@
  *
  * A step's sums go to one of two buffers in shared memory, and the block stores them in the next.
  *
- * Constant: LANES, the block's channels where those are adjacent in the output. */
+ * Constants: LANES, the block's channels where those are adjacent in the output, and FOLDED. */
 #include "cuda/chanwise/band.cuh"
 #include "cuda/chanwise/filter.cuh"
 #include "cuda/chanwise/output.cuh"
 #include "cuda/kernel/exact.cuh"
 
+constexpr int HALVES = source_format::MARGIN + reach(axis_w(), 8) > 8 ? 2 : 1; /* that hold taps */
+
+/* Where a matrix's upper half holds a tap, its lower half holds zero, and the other way round. So
+ * both can be FOLDED into one register, and masked apart for each use. */
 struct banded_filter {
-    u32 at[TAPS_D][TAPS_H][2];
+    u32 at[TAPS_D][TAPS_H][FOLDED ? 1 : 2] = {};
+    u32 is_upper = 0;
 
     __device__ __forceinline__ void load(const chanwise_arguments &a, int number) {
         const int lane = threadIdx.x % 32;
+        const float *taps = &shared<float>(part_address(a, number, 0));
+        int tw[2][2]; /* by half of the matrix, and of the register */
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            const int column = 8 * half + lane % 4 * 2 - source_format::MARGIN;
-            const int tw[2] = {tap_at(axis_w(), lane / 4, column),
-                               tap_at(axis_w(), lane / 4, column + 1)};
+        for (int i = 0; i < 4; i++)
+            tw[i / 2][i % 2] = tap_at(axis_w(), lane / 4,
+                                      i / 2 * 8 + lane % 4 * 2 + i % 2 - source_format::MARGIN);
+#pragma unroll
+        for (int i = 0; i < 2 && FOLDED; i++) {
+            if (tw[0][i] >= 0) is_upper |= 0xffffu << 16 * i;
+            tw[0][i] = max(tw[0][i], tw[1][i]);
+        }
+#pragma unroll
+        for (int half = 0; half < (FOLDED ? 1 : 2); half++)
 #pragma unroll
             for (int i = 0; i < TAPS_D * TAPS_H; i++) {
-                const float *row = &shared<float>(filter_row(a, number, i % TAPS_H));
-                const float pair[2] = {tw[0] < 0 ? 0 : row[i / TAPS_H * TAPS_W + tw[0]],
-                                       tw[1] < 0 ? 0 : row[i / TAPS_H * TAPS_W + tw[1]]};
+                const float pair[2] = {tw[half][0] < 0 ? 0 : taps[i * TAPS_W + tw[half][0]],
+                                       tw[half][1] < 0 ? 0 : taps[i * TAPS_W + tw[half][1]]};
                 pack<IN_DTYPE, 2>(&at[i / TAPS_H][i % TAPS_H][half], pair);
             }
-        }
+    }
+
+    __device__ __forceinline__ u32 half_of(int td, int th, int half, u32 upper) const {
+        return FOLDED ? at[td][th][0] & (half ? ~upper : upper) : at[td][th][FOLDED ? 0 : half];
     }
 };
 
-VOX_INLINE void add_products(float (&sums)[SLOTS][4 * STRIPS], int oldest,
-                             const banded_filter &filter, const planar_tile<source_format> &source,
-                             u32 stage, int step) {
+/* The sums of the planes under way, oldest first. */
+struct plane_sums {
+    float at[SLOTS][4 * STRIPS] = {};
+
+    __device__ __forceinline__ void roll() {
 #pragma unroll
-    for (int th = 0; th < TAPS_H; th++) {
-        u32 columns[2 * STRIPS + 2];
-        source.load<false, STRIPS + 1>(columns, stage, step, th * axis_h().dilation);
-#pragma unroll
-        for (int i = 0; i < STRIPS * SLOTS; i++) {
-            const int strip = i / SLOTS, slot = i % SLOTS;
-            mma_16x8x16(sums[(oldest + slot) % SLOTS] + 4 * strip, columns + 2 * strip,
-                        filter.at[LAG - slot][th]);
+        for (int i = 0; i < SLOTS * 4 * STRIPS; i++) {
+            const int slot = i / (4 * STRIPS), j = i % (4 * STRIPS);
+            at[slot][j] = slot < LAG ? at[slot + 1][j] : 0;
         }
     }
-}
+
+    /* One instruction takes 8 columns at two heights of the filter, and the same half of both
+     * heights' matrices. So neighbouring strips share operands in the very same registers. */
+    template <int HEIGHTS>
+    __device__ __forceinline__ void add_heights(const banded_filter &filter, u32 mask, int th,
+                                                u32 address) {
+        u32 columns[STRIPS + HALVES - 1][2 * HEIGHTS];
+#pragma unroll
+        for (int i = 0; i < STRIPS + HALVES - 1; i++)
+            if (HEIGHTS == 2)
+                load_matrices<false>(columns[i], address + 16 * i);
+            else
+                load_two_matrices<false>(columns[i], address + 16 * i);
+#pragma unroll
+        for (int i = 0; i < HALVES * SLOTS; i++) {
+            const int half = i / SLOTS, slot = i % SLOTS;
+            const u32 taps[2] = {filter.half_of(LAG - slot, th, half, mask),
+                                 filter.half_of(LAG - slot, th + HEIGHTS - 1, half, mask)};
+#pragma unroll
+            for (int strip = 0; strip < STRIPS; strip++)
+                if (HEIGHTS == 2)
+                    mma_16x8x16(at[slot] + 4 * strip, columns[strip + half], taps);
+                else
+                    mma_16x8x8(at[slot] + 4 * strip, columns[strip + half], taps[0]);
+        }
+    }
+
+    __device__ __forceinline__ void add_products(const banded_filter &filter,
+                                                 const planar_tile<source_format> &source,
+                                                 u32 stage, int step) {
+        /* No step is negative, but the compiler must not unfold the filter ahead of the loop. */
+        const u32 mask = filter.is_upper | (u32)((int)opaque(step) >> 31);
+        const auto address = [&](int th) {
+            return source.address(stage, step, th * axis_h().dilation, 0);
+        };
+#pragma unroll
+        for (int th = 0; th + 1 < TAPS_H; th += 2) add_heights<2>(filter, mask, th, address(th));
+        if (TAPS_H % 2) add_heights<1>(filter, mask, TAPS_H - 1, address(TAPS_H - 1));
+    }
+
+    /* Moves the complete plane to shared memory. */
+    __device__ __forceinline__ void leave(const chanwise_arguments &a, u32 to) const {
+#pragma unroll
+        for (int i = 0; i < 2 * STRIPS; i++)
+            shared<float2>(to + i % 2 * 8 * a.out_row_pitch + i / 2 * 8 * SUM_BYTES) =
+                make_float2(at[0][2 * i], at[0][2 * i + 1]);
+    }
+};
 
 /* In the first buffer. */
 VOX_INLINE u32 sum_address(const chanwise_arguments &a, int channel, int h, int w) {
@@ -53,19 +112,7 @@ VOX_INLINE u32 sum_address(const chanwise_arguments &a, int channel, int h, int 
            w * SUM_BYTES;
 }
 
-VOX_INLINE u32 buffer_of(const chanwise_arguments &a, int step) {
-    return (step & 1) * a.lanes.value * a.out_channel_pitch;
-}
-
-/* Moves a complete plane to shared memory, and starts the next from zero. */
-VOX_INLINE void leave_sums(const chanwise_arguments &a, u32 to, float *sums) {
-#pragma unroll
-    for (int i = 0; i < 2 * STRIPS; i++) {
-        shared<float2>(to + i % 2 * 8 * a.out_row_pitch + i / 2 * 8 * SUM_BYTES) =
-            make_float2(sums[2 * i], sums[2 * i + 1]);
-        sums[2 * i] = sums[2 * i + 1] = 0;
-    }
-}
+VOX_INLINE u32 buffer_of(const chanwise_arguments &a, int step) { return (step & 1) * a.out_bytes; }
 
 constexpr int STEP_CHANNEL = CHANNELS_FIRST ? OUT_VECTOR : 1;
 constexpr int STEP_W = CHANNELS_FIRST ? 1 : OUT_VECTOR;
@@ -75,12 +122,10 @@ VOX_INLINE worker_place place_vector(const chanwise_arguments &a, u32 number) {
     worker_place at = {};
     if constexpr (CHANNELS_FIRST) at.channel = take(number, LANES / STEP_CHANNEL) * STEP_CHANNEL;
     at.w = take(number, TILE_W / STEP_W) * STEP_W;
-    int rest = (int)number;
-    at.w += take(rest, a.columns) * TILE_W;
-    at.h = rest % TILE_H;
-    rest /= TILE_H;
-    at.h += take(rest, a.rows) * TILE_H;
-    at.channel += CHANNELS_FIRST ? rest * LANES : rest;
+    at.w += take(number, a.columns) * TILE_W;
+    at.h = take(number, TILE_H);
+    at.h += take(number, a.rows) * TILE_H;
+    at.channel += CHANNELS_FIRST ? number * LANES : number;
     return at;
 }
 
@@ -100,7 +145,7 @@ struct writer {
     static constexpr int ROUNDS = ceil_div(TILE_H * TILE_W / 32, OUT_VECTOR);
     struct alignas(sizeof(offset_t) * (HAS_RESIDUAL ? 4 : 2)) entry {
         offset_t offset[1 + HAS_RESIDUAL]; /* in the output and the residual */
-        u32 sums : 24, channel : 8;
+        u16 word, channel;                 /* of its first sum, in the first buffer */
     };
     const chanwise_arguments &a;
     const block_place &block;
@@ -123,9 +168,9 @@ struct writer {
 #pragma unroll 1
         for (int round = 0; round < ROUNDS; round++) {
             const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
-            entry made = {{}, sum_address(a, at.channel, at.h, at.w), (u32)at.channel};
+            entry made = {{}, (u16)(sum_address(a, at.channel, at.h, at.w) / 4), (u16)at.channel};
             made.offset[HAS_RESIDUAL] = (offset_t)view_offset(added, 0, at.channel, 0, at.h, at.w);
-            made.offset[0] = at.channel < a.lanes.value && has_outputs(a, block, at)
+            made.offset[0] = at.channel < (int)a.lanes.value && has_outputs(a, block, at)
                                  ? (offset_t)view_offset(out, 0, at.channel, 0, at.h, at.w)
                                  : NOWHERE;
             entry_at(round) = made;
@@ -140,9 +185,14 @@ struct writer {
             const int channel = at.channel + (CHANNELS_FIRST ? i : 0),
                       w = at.w + (CHANNELS_FIRST ? 0 : i);
             float &sum = shared<float>(sum_address(a, channel, at.h, w) + buffer_of(a, step));
-            if (probe_finite(0, sum) != 0)
-                sum = exact_sum(a.conv, block.n, block.channel + channel,
-                                block.d + (step - LAG) * SPACING, block.h + at.h, block.w + w);
+            if (probe_finite(0, sum) == 0) continue;
+            sum = 0;
+#pragma unroll 1
+            for (int tap = 0; tap < TAPS; tap++)
+                sum += shared<float>(tap_address(a, channel, tap)) *
+                       source_value(a.conv, block.n, block.channel + channel,
+                                    block.d + (step - LAG) * SPACING, block.h + at.h, block.w + w,
+                                    tap);
         }
     }
 
@@ -156,9 +206,9 @@ struct writer {
             output_vector vector;
             vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
             float sums[OUT_VECTOR];
-            if (read_vector(a, sums, buffer + at.sums) != 0) {
+            if (read_vector(a, sums, buffer + 4 * at.word) != 0) {
                 recompute(round, step);
-                read_vector(a, sums, buffer + at.sums);
+                read_vector(a, sums, buffer + 4 * at.word);
             }
             channel_terms terms[STEP_CHANNEL];
 #pragma unroll
@@ -180,32 +230,39 @@ CHANWISE_KERNEL(chanwise_banded) {
 
     const worker_place worker = place_worker(a, threadIdx.x / 32);
     const bool works = has_outputs(a, block, worker);
-    const planar_tile<source_format> source(a.source, source_channel(worker.channel), worker);
+    const planar_tile<source_format> source(
+        a.source, source_channel(worker.channel), worker,
+        threadIdx.x % 16 + threadIdx.x / 16 % 2 * (TAPS_H > 1 ? axis_h().dilation : 0), 0);
     writer output(a, block);
     banded_filter filter;
     __syncthreads();
     filter.load(a, worker.channel);
 
-    /* The planes under way take turns in `sums`. Each turn has its own code, which moves nothing.
-     */
-    float sums[SLOTS][4 * STRIPS] = {};
-    int oldest = 0;
+    plane_sums sums;
     const u32 own_sums = opaque(sum_address(a, worker.channel, worker.h + threadIdx.x % 32 / 4,
                                             worker.w + threadIdx.x % 4 * 2));
-    const int steps = block.steps + LAG;
+    int step = planes.begin - source.DELAY;
 #pragma unroll 1
-    for (int loaded = planes.begin; loaded <= steps + source.DELAY; loaded++) {
+    for (; step < planes.end; step++) {
+        const int loaded = step + source.DELAY;
         const u32 stage = planes.acquire(loaded);
-        const int step = loaded - source.DELAY;
-        if (loaded < planes.end) source.transpose(stage, loaded);
-        if (step > LAG) output.write(step - 1);
-        if (!works || step < planes.begin || step >= steps) continue;
-#pragma unroll
-        for (int phase = 0; phase < SLOTS; phase++) {
-            if (phase != oldest) continue;
-            if (step < planes.end) add_products(sums, phase, filter, source, stage, step);
-            leave_sums(a, own_sums + buffer_of(a, step), sums[phase]);
+        const auto move_data = [&] {
+            if (loaded < planes.end) source.transpose(stage, loaded);
+            if (step > LAG) output.write(step - 1);
+        };
+        if (!is_late(a)) move_data();
+        if (works && step >= planes.begin) {
+            sums.roll();
+            sums.add_products(filter, source, stage, step);
+            sums.leave(a, own_sums + buffer_of(a, step));
         }
-        oldest = oldest < LAG ? oldest + 1 : 0;
+        if (is_late(a)) move_data();
+    }
+#pragma unroll 1
+    for (; step <= block.steps + LAG; step++) {
+        __syncthreads();
+        if (step > LAG) output.write(step - 1);
+        sums.roll();
+        sums.leave(a, own_sums + buffer_of(a, step));
     }
 }

@@ -4,6 +4,25 @@
 #include "cuda/chanwise/band.cuh"
 #include "cuda/chanwise/slice.cuh"
 
+/* A warp's part of y's planes under way, oldest first. */
+struct gradient_planes {
+    u32 at[SLOTS][2 * STRIPS] = {};
+
+    __device__ __forceinline__ void roll() {
+#pragma unroll
+        for (int i = 0; i < SLOTS * 2 * STRIPS; i++) {
+            const int slot = i / (2 * STRIPS), j = i % (2 * STRIPS);
+            at[slot][j] = slot < LAG ? at[slot + 1][j] : 0;
+        }
+    }
+
+    __device__ __forceinline__ void load(u32 address) {
+#pragma unroll
+        for (int strip = 0; strip < STRIPS; strip++)
+            load_two_matrices<true>(at[LAG] + 2 * strip, address + 16 * strip);
+    }
+};
+
 struct products {
     float at[TAPS_D][TAPS_H][4] = {};
     float bias[4] = {}; /* the product of ones with y */
@@ -13,6 +32,20 @@ struct products {
         const u32 ones[4] = {ONES, ONES, ONES, ONES};
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++) mma_16x8x16(bias, ones, y + 2 * strip);
+    }
+
+    __device__ __forceinline__ void add_products(const gradient_planes &y,
+                                                 const planar_tile<source_format> &source,
+                                                 u32 stage, int step) {
+#pragma unroll
+        for (int i = 0; i < STRIPS * TAPS_H; i++) {
+            const int strip = i / TAPS_H, th = i % TAPS_H;
+            u32 x[4];
+            load_matrices<true>(x, source.address(stage, step, th * axis_h().dilation, strip));
+#pragma unroll
+            for (int slot = 0; slot < SLOTS; slot++)
+                mma_16x8x16(at[LAG - slot][th], x, y.at[slot] + 2 * strip);
+        }
     }
 
     /* One depth's matrices at a time go through the warp's own piece of shared memory. */
@@ -55,40 +88,32 @@ CHANWISE_KERNEL(chanwise_banded_gradient) {
     planes.start();
 
     const worker_place worker = place_worker(a, threadIdx.x / 32);
+    const int lane = threadIdx.x % 32;
     const bool works = has_outputs(a, block, worker);
-    const planar_tile<source_format> source(a.source, source_channel(worker.channel), worker);
-    const planar_tile<gradient_format> gradient(a.gradient, worker.channel, worker);
+    const planar_tile<source_format> source(a.source, source_channel(worker.channel), worker,
+                                            lane / 16 * 8 + lane % 8, lane & 8);
+    const planar_tile<gradient_format> gradient(a.gradient, worker.channel, worker, lane % 16, 0);
     static_assert(!source_format::PIXEL == !gradient_format::PIXEL,
                   "x and y are staged in one order");
 
-    u32 y[SLOTS][2 * STRIPS] = {};
+    gradient_planes y;
     products sums;
 #pragma unroll 1
     for (int loaded = 0; loaded < planes.end + source.DELAY; loaded++) {
         const u32 stage = planes.acquire(loaded);
         const int step = loaded - source.DELAY;
-        if (loaded < planes.end) source.transpose(stage, loaded);
-        if (loaded < block.steps) gradient.transpose(planes.gradient_in(stage), loaded);
-        if (!works || step < 0) continue;
-#pragma unroll
-        for (int i = 0; i < SLOTS * 2 * STRIPS; i++) {
-            const int slot = i / (2 * STRIPS), at = i % (2 * STRIPS);
-            y[slot][at] = slot < LAG ? y[slot + 1][at] : 0;
+        const auto move_data = [&] {
+            if (loaded < planes.end) source.transpose(stage, loaded);
+            if (loaded < block.steps) gradient.transpose(planes.gradient_in(stage), loaded);
+        };
+        if (!is_late(a)) move_data();
+        if (works && step >= 0) {
+            y.roll();
+            if (step < block.steps) y.load(gradient.address(planes.gradient_in(stage), step, 0, 0));
+            if (HAS_BIAS_GRADIENT) sums.add_to_bias(y.at[LAG]);
+            sums.add_products(y, source, stage, step);
         }
-        if (step < block.steps)
-            gradient.load<true, STRIPS>(y[LAG], planes.gradient_in(stage), step, 0);
-        if (HAS_BIAS_GRADIENT) sums.add_to_bias(y[LAG]);
-#pragma unroll
-        for (int th = 0; th < TAPS_H; th++) {
-            u32 columns[2 * STRIPS + 2];
-            source.load<true, STRIPS + 1>(columns, stage, step, th * axis_h().dilation);
-#pragma unroll
-            for (int i = 0; i < STRIPS * SLOTS; i++) {
-                const int strip = i / SLOTS, slot = i % SLOTS;
-                const u32 *x = columns + 2 * strip, turned[4] = {x[0], x[2], x[1], x[3]};
-                mma_16x8x16(sums.at[LAG - slot][th], turned, y[slot] + 2 * strip);
-            }
-        }
+        if (is_late(a)) move_data();
     }
     __syncthreads();
     sums.leave(a, worker);

@@ -4,7 +4,9 @@
  * In a filter gradient, "output" means y, whose gradient is read.
  *
  * Constants: AXIS_D, _H and _W (chanwise_axis), SPACING, MULTIPLIER, CHANNELS, TILE_H, TILE_W,
- * CHANNELS_FIRST (neighbouring workers differ in channel), MOST_THREADS, OFFSET_TYPE. */
+ * CHANNELS_FIRST (neighbouring workers differ in channel), MOST_THREADS, OFFSET_TYPE, and
+ * PART_TAPS, the taps along height that are taken together. That is all of them where the filter,
+ * or its gradient, fits in registers. */
 #ifndef VOX_CUDA_CHANWISE_BLOCK_CUH
 #define VOX_CUDA_CHANWISE_BLOCK_CUH
 
@@ -21,7 +23,7 @@ VOX_INLINE constexpr chanwise_axis axis_w() { return {AXIS_W}; }
 
 constexpr bool BACKWARD = PASS == VOX_BACKWARD_DATA;
 constexpr int TAPS_D = axis_d().taps, TAPS_H = axis_h().taps, TAPS_W = axis_w().taps;
-constexpr int TAPS = TAPS_D * TAPS_H * TAPS_W;
+constexpr int TAPS = TAPS_D * TAPS_H * TAPS_W, PARTS = ceil_div(TAPS_H, PART_TAPS);
 constexpr int PLANES_IN = axis_d().down, PLANES_OUT = axis_d().up, LAG = lag_of(axis_d());
 constexpr int SLOTS = (LAG + 1) * PLANES_OUT; /* output planes under way, oldest first */
 constexpr int SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32, SUM_BYTES = sizeof(sum_t);
@@ -31,16 +33,8 @@ constexpr int SUMMED = BACKWARD ? MULTIPLIER : 1;
 typedef OFFSET_TYPE offset_t; /* in elements, within a block's part of a plane */
 constexpr offset_t NOWHERE = (offset_t)(1ull << (8 * sizeof(offset_t) - 1));
 
-VOX_INLINE int quotient(int x, const chanwise_divisor &by) {
-    return (int)((u32)x * by.inverse >> CHANWISE_INVERSE_BITS);
-}
-
 /* Divides x and returns the remainder. */
-VOX_INLINE int take(int &x, const chanwise_divisor &by) {
-    const int whole = x;
-    x = quotient(x, by);
-    return whole - x * by.value;
-}
+VOX_INLINE int take(u32 &x, const vox_divisor &by) { return (int)vox_take_digit(x, by); }
 
 VOX_INLINE int take(u32 &x, int by) {
     const u32 whole = x;
@@ -53,6 +47,15 @@ template <typename T> VOX_INLINE T &shared(u32 address) { return *(T *)shared_po
 VOX_INLINE int output_channels(const vox_conv &conv) { return conv.groups * MULTIPLIER / SUMMED; }
 VOX_INLINE int source_channel(int channel) {
     return BACKWARD ? channel * MULTIPLIER : channel / MULTIPLIER;
+}
+
+struct tap_place {
+    int d, h, w;
+};
+
+VOX_INLINE tap_place place_tap(u32 tap) {
+    const int w = take(tap, TAPS_W), h = take(tap, TAPS_H);
+    return {(int)tap, h, w};
 }
 
 struct block_place {
@@ -82,7 +85,7 @@ struct worker_place {
     int part;          /* which share of the taps it takes; too large in a spare worker */
 };
 
-VOX_INLINE worker_place place_worker(const chanwise_arguments &a, int number) {
+VOX_INLINE worker_place place_worker(const chanwise_arguments &a, u32 number) {
     int lane = 0, row, column;
     if (CHANNELS_FIRST) lane = take(number, a.lanes);
     if (a.rows_first) {
@@ -93,7 +96,21 @@ VOX_INLINE worker_place place_worker(const chanwise_arguments &a, int number) {
         row = take(number, a.rows);
     }
     if (!CHANNELS_FIRST) lane = take(number, a.lanes);
-    return {lane * CHANNELS, row * TILE_H, column * TILE_W, row * a.columns.value + column, number};
+    return {lane * CHANNELS, row * TILE_H, column * TILE_W, row * (int)a.columns.value + column,
+            (int)number};
+}
+
+/* The block's channels, rows and columns that lie inside the output. */
+VOX_INLINE int channels_in(const chanwise_arguments &a, const block_place &block) {
+    return min((int)a.lanes.value * CHANNELS, output_channels(a.conv) - block.channel);
+}
+
+VOX_INLINE int rows_in(const chanwise_arguments &a, const block_place &block) {
+    return min((int)a.rows.value * TILE_H, a.size[1] - block.h);
+}
+
+VOX_INLINE int columns_in(const chanwise_arguments &a, const block_place &block) {
+    return min((int)a.columns.value * TILE_W, a.size[2] - block.w);
 }
 
 VOX_INLINE bool has_outputs(const chanwise_arguments &a, const block_place &block,

@@ -45,11 +45,12 @@ static bool refuses_geometry(vox_query *query, const vox_problem *problem) {
 }
 
 static void offer_tiling(vox_query *query, const chanwise_job *job, const chanwise_tiling *tiling) {
+    static const char *const kinds[] = {"direct", "banded", "staged"};
     chanwise_layout layout;
     vox_chanwise_lay_out(job, tiling, &layout);
     vox_variant variant = {.attributes = VOX_REPRODUCIBLE,
                            .seconds = vox_chanwise_seconds(job, tiling, &layout)};
-    snprintf(variant.name, sizeof variant.name, "%s_%dx%dx%d", tiling->banded ? "banded" : "direct",
+    snprintf(variant.name, sizeof variant.name, "%s_%dx%dx%d", kinds[tiling->kind],
              tiling->channels, tiling->height, tiling->width);
     memcpy(variant.choice, tiling, sizeof *tiling);
     if (job->is_gradient) {
@@ -80,6 +81,15 @@ static void define_job(vox_text *constants, const chanwise_job *job) {
     vox_define(constants, "CHANNELS_FIRST", job->channels_first);
 }
 
+static bool has_even_taps(const vox_tensor *w) {
+    for (int axis = 4, inner = 0; axis >= 2; axis--) {
+        if (w->size[axis] == 1) continue;
+        if (inner && w->stride[axis] != w->stride[inner] * w->size[inner]) return false;
+        inner = axis;
+    }
+    return true;
+}
+
 static void define_tiling(vox_text *constants, const chanwise_job *job, const chanwise_tiling *t,
                           const chanwise_layout *layout) {
     vox_define(constants, "CHANNELS", t->channels);
@@ -91,14 +101,19 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_append(constants, "#define OFFSET_TYPE %s\n", layout->wide_offsets ? "i64" : "int");
     vox_define(constants, "PART_TAPS", layout->part_taps);
     if (job->is_gradient) return;
-    vox_define(constants, "FILTER_ROW", layout->filter_row);
+    vox_define(constants, "PART_PITCH", layout->part_pitch);
     vox_define(constants, "FILTER_PITCH", layout->filter_pitch);
-    vox_define(constants, "RESIDENT", layout->resident);
+    vox_define(constants, "EVEN_TAPS", has_even_taps(&job->problem.operand[VOX_W]));
     vox_define(constants, "OUT_VECTOR", layout->out_vector);
-    if (t->banded)
+    if (is_banded(t)) {
         vox_define(constants, "LANES", job->channels_first ? t->lanes : 0);
-    else
-        vox_define(constants, "OUT_STRIDE_W", job->problem.operand[job->output].stride[4]);
+        vox_define(constants, "FOLDED", layout->folded);
+        return;
+    }
+    vox_define(constants, "RESIDENT", layout->resident);
+    vox_define(constants, "STAGED", t->kind == CHANWISE_STAGED);
+    vox_define(constants, "WHOLE_PIECES", layout->whole_pieces);
+    vox_define(constants, "OUT_STRIDE_W", job->problem.operand[job->output].stride[4]);
 }
 
 static vox_status compile(vox_plan *plan, const char *name, const vox_text *constants,
@@ -131,7 +146,7 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
     define_job(&constants, &job);
     define_tiling(&constants, &job, &tiling, &layout);
     const vox_status status =
-        compile(plan, kernels[tiling.banded][job.is_gradient], &constants, &s->kernel);
+        compile(plan, kernels[is_banded(&tiling)][job.is_gradient], &constants, &s->kernel);
     vox_text_free(&constants);
     if (status != VOX_OK || !job.is_gradient) return status;
     const vox_partials partials = vox_chanwise_partials(&job, &layout);

@@ -55,7 +55,7 @@ static void add_staging(const chanwise_job *job, const chanwise_tiling *t, const
     w->setup_latency += FIT.setup_latency;
     if (job->is_gradient) {
         w->setup_instructions +=
-            taps * t->rows * t->columns / (t->banded ? 2 : WARP) * FIT.sum_instructions;
+            taps * t->rows * t->columns / (is_banded(t) ? 2 : WARP) * FIT.sum_instructions;
         w->setup_latency += 10.0 * t->rows * t->columns;
     } else {
         w->setup_instructions += taps / WARP * FIT.filter_instructions;
@@ -91,6 +91,7 @@ static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const 
         other += outputs * (lag_of(axis[0]) + (job->bytes == 2));
     } else {
         other += outputs * axis[0].up * (FIT.store_instructions / l->out_vector + 0.5);
+        if (t->kind == CHANWISE_STAGED) other += axis[0].up * (30 + outputs * job->bytes);
         const double filter_reads = l->resident ? 0 : taps * t->channels * job->sum_bytes / 16;
         reads += filter_reads;
         bytes += filter_reads * (job->channels_first ? 16 : 4);
@@ -135,7 +136,7 @@ static double wave_clocks(const chanwise_tiling *t, const chanwise_layout *l, co
 
 static double block_steps(const chanwise_job *job, const chanwise_layout *l) {
     const chanwise_arguments *a = &l->arguments;
-    const double runs = (double)a->blocks[3] / job->spacing;
+    const double runs = (double)a->blocks[3].value / job->spacing;
     const double skipped = job->is_gradient ? 0 : 1 / runs;
     return a->run + lag_of(job->axis[0]) * (1 - skipped);
 }
@@ -144,7 +145,7 @@ static double compute_clocks(const chanwise_job *job, const chanwise_tiling *t,
                              const chanwise_layout *l) {
     work w = {0};
     add_staging(job, t, l, &w);
-    (t->banded ? add_banded : add_direct)(job, t, l, &w);
+    (is_banded(t) ? add_banded : add_direct)(job, t, l, &w);
     const vox_device_info *info = &job->device->info;
     const int64_t by_memory = (int64_t)(info->shared_bytes + 1024) / (l->shared_bytes + 1024);
     const double resident = (double)vox_min(vox_min(by_memory, 32), l->most_threads / l->threads);
@@ -171,14 +172,14 @@ static double tensor_bytes(const vox_tensor *tensor) {
 static double store_spread(const chanwise_job *job, const chanwise_tiling *t,
                            const chanwise_layout *l) {
     const double size = (double)vox_dtype_size(job->problem.operand[job->output].dtype);
-    if (job->is_gradient) return 1;
+    if (job->is_gradient || t->kind == CHANWISE_STAGED) return 1;
     if (job->channels_first) {
         const double run = size * t->lanes * t->channels;
         const bool joined = t->lanes * t->channels >= job->channels && t->width == 1;
         const bool aligned = (int)run % SECTOR == 0 && (int)(job->channels * size) % SECTOR == 0;
         return joined || aligned ? 1 : 1 + SECTOR / run;
     }
-    return t->banded ? 1 : fmin(t->width * size, SECTOR) / (l->out_vector * size);
+    return is_banded(t) ? 1 : fmin(t->width * size, SECTOR) / (l->out_vector * size);
 }
 
 static double memory_seconds(const chanwise_job *job, const chanwise_tiling *t,

@@ -5,15 +5,11 @@
 
 #include "cuda/chanwise/tiling.h"
 
-enum { WARP = 32, BANK_BYTES = 128, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
+enum { WARP = 32, BANK_BYTES = 128, SECTOR_BYTES = 32, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
 
 static int lowest_bit(int64_t bits) { return (int)(bits & -bits); }
 static int modulo(int a, int b) { return a - floor_div(a, b) * b; }
 static int odd_multiple(int least, int unit) { return (ceil_div(least, unit) | 1) * unit; }
-
-static chanwise_divisor divisor_of(int value) {
-    return (chanwise_divisor){(1ULL << CHANWISE_INVERSE_BITS) / (unsigned)value + 1, value};
-}
 
 static int slots_of(const chanwise_job *job) {
     return (lag_of(job->axis[0]) + 1) * job->axis[0].up;
@@ -30,31 +26,11 @@ static int64_t direct_registers(const chanwise_job *job, const chanwise_tiling *
     return values * t->channels * job->sum_bytes / 4 + 44;
 }
 
-static int64_t banded_registers(const chanwise_job *job, const chanwise_tiling *t) {
+static int64_t banded_registers(const chanwise_job *job, const chanwise_tiling *t, bool folded) {
     const int64_t depth = job->axis[0].taps, matrices = depth * job->axis[1].taps;
     const int strips = t->width / 8;
     if (job->is_gradient) return 4 * matrices + 2 * (depth + 1) * strips + 26;
-    return 2 * matrices + 4 * depth * strips + 56;
-}
-
-/* Keeps the whole filter, or its gradient, in registers if it fits, and else takes it in parts. */
-static int64_t settle_parts(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
-    enum { STREAMED_TAPS = 24 };
-    const chanwise_axis *axis = job->axis;
-    const int row = axis[0].taps * axis[2].taps;
-    l->part_taps = axis[1].taps;
-    int64_t registers = t->banded ? banded_registers(job, t)
-                                  : direct_registers(job, t, (int64_t)row * l->part_taps);
-    l->resident = registers <= MOST_REGISTERS && job->summed == 1;
-    if (!l->resident && !t->banded) {
-        if (registers > MOST_REGISTERS) l->part_taps = axis[1].up;
-        const int held = row * l->part_taps;
-        registers = direct_registers(job, t, job->is_gradient || held < 64 ? held : STREAMED_TAPS);
-    }
-    l->parts = ceil_div(axis[1].taps, l->part_taps);
-    l->filter_row = round_up(row, 16 / job->sum_bytes);
-    l->filter_pitch = odd_multiple(l->filter_row * l->parts * l->part_taps, 16 / job->sum_bytes);
-    return registers;
+    return (folded ? 1 : 2) * matrices + 4 * depth * strips + 46;
 }
 
 /* The most threads for which a multiprocessor has that many registers each; 0 if none. */
@@ -66,6 +42,35 @@ static int most_threads(int64_t registers) {
     return 0;
 }
 
+/* Folding costs instructions, so it is for blocks that would not fit otherwise. */
+static int64_t settle_folding(const chanwise_job *job, const chanwise_tiling *t,
+                              chanwise_layout *l) {
+    const int64_t threads = (int64_t)WARP * t->lanes * t->rows * t->columns;
+    l->folded =
+        reach(job->axis[2], 1) <= 8 && threads > most_threads(banded_registers(job, t, false));
+    return banded_registers(job, t, l->folded);
+}
+
+/* Keeps the whole filter, or its gradient, in registers if it fits, and else takes it in parts. */
+static int64_t settle_parts(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
+    enum { STREAMED_TAPS = 24 };
+    const chanwise_axis *axis = job->axis;
+    const int row = axis[0].taps * axis[2].taps;
+    l->part_taps = axis[1].taps;
+    int64_t registers = is_banded(t) ? settle_folding(job, t, l)
+                                     : direct_registers(job, t, (int64_t)row * l->part_taps);
+    l->resident = registers <= MOST_REGISTERS && job->summed == 1;
+    if (!l->resident && !is_banded(t)) {
+        if (registers > MOST_REGISTERS) l->part_taps = axis[1].up;
+        const int held = row * l->part_taps;
+        registers = direct_registers(job, t, job->is_gradient || held < 64 ? held : STREAMED_TAPS);
+    }
+    l->parts = ceil_div(axis[1].taps, l->part_taps);
+    l->part_pitch = round_up(row * l->part_taps, 16 / job->sum_bytes);
+    l->filter_pitch = odd_multiple(l->part_pitch * l->parts, 16 / job->sum_bytes);
+    return registers;
+}
+
 static bool can_be_banded(const chanwise_job *job) {
     for (int axis = 0; axis < 3; axis++)
         if (job->problem.stride[axis] > 1) return false;
@@ -75,9 +80,24 @@ static bool can_be_banded(const chanwise_job *job) {
            !(job->is_gradient && mixed);
 }
 
+/* Whether the output has no gaps within segments, and rows or pixels that split sectors. */
+static bool can_be_staged(const chanwise_job *job) {
+    const vox_tensor *output = &job->problem.operand[job->output];
+    const int inner = job->channels_first ? 1 : 4, outer = job->channels_first ? 4 : 3;
+    return !job->is_gradient && output->stride[inner] == 1 &&
+           output->stride[outer] == output->size[inner] &&
+           output->size[inner] * (int64_t)vox_dtype_size(output->dtype) % SECTOR_BYTES != 0;
+}
+
+static bool spans_segments(const chanwise_job *job, const chanwise_tiling *t) {
+    return job->channels_first ? t->lanes * t->channels >= job->channels
+                               : t->columns * t->width >= job->size[2];
+}
+
 /* Whether a worker can take its channels from one source channel or from adjacent ones. */
 static bool suits_worker(const chanwise_job *job, const chanwise_tiling *t) {
-    if (t->banded) return can_be_banded(job);
+    if (is_banded(t)) return can_be_banded(job);
+    if (t->kind == CHANWISE_STAGED && !(can_be_staged(job) && spans_segments(job, t))) return false;
     if (t->height % job->axis[1].up || t->width % job->axis[2].up) return false;
     if (t->channels == 1) return true;
     if (!job->channels_first || job->channels % t->channels || job->summed > 1 ||
@@ -159,8 +179,8 @@ static void set_direct_pitches(const chanwise_job *job, const chanwise_tiling *t
     int channel = row * tile->rows;
     if (!format->pixel && tile->channels > 1 && t->rows * t->columns < WARP)
         channel = spread(channel, 1, t->rows > 1 ? t->rows * n->worker_rows * row : taken);
-    tile->row_pitch = divisor_of(row);
-    tile->channel_pitch = divisor_of(channel);
+    tile->row_pitch = vox_divisor_of(row);
+    tile->channel_pitch = vox_divisor_of(channel);
     tile->bytes = format->pixel ? channel : channel * tile->channels;
 }
 
@@ -169,8 +189,8 @@ static void set_banded_pitches(const chanwise_format *format, int columns, chanw
     const int row = odd_multiple(columns, 8), pixels = round_up(row * tile->rows, WARP);
     tile->planar_row_pitch = 2 * row;
     tile->planar_channel_pitch = format->pixel ? 2 * pixels + 16 : 2 * row * tile->rows;
-    tile->row_pitch = divisor_of(2 * row * (format->pixel ? format->pixel : 1));
-    tile->channel_pitch = divisor_of(tile->planar_channel_pitch);
+    tile->row_pitch = vox_divisor_of(2 * row * (format->pixel ? format->pixel : 1));
+    tile->channel_pitch = vox_divisor_of(tile->planar_channel_pitch);
     tile->bytes =
         format->pixel ? 2 * pixels * format->pixel : tile->planar_channel_pitch * tile->channels;
 }
@@ -191,13 +211,13 @@ static bool lay_out_tile(const chanwise_job *job, const chanwise_tiling *t, cons
         return false;
     chanwise_format *format = is_source ? &l->source : &l->gradient;
     chanwise_tile *tile = is_source ? &l->arguments.source : &l->arguments.gradient;
-    *format = format_of(job, n, t->banded);
+    *format = format_of(job, n, is_banded(t));
     *tile = (chanwise_tile){.channels = n->channels,
                             .rows = n->rows,
                             .columns = n->columns + (format->skewed ? 7 : format->margin)};
     if (format->skewed)
         tile->span = (long long)vox_operand_span(&job->problem, is_source ? job->source : VOX_Y, 0);
-    if (t->banded)
+    if (is_banded(t))
         set_banded_pitches(format, n->block_columns + (is_source ? 8 : 0), tile);
     else
         set_direct_pitches(job, t, n, format, l->arguments.rows_first, tile);
@@ -236,8 +256,9 @@ static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, cha
         .worker_columns = t->width,
     };
     l->gradient.vector = 1;
-    l->wide_offsets = t->banded && (needs_wide_offsets(output.tensor, &output) ||
-                                    needs_wide_offsets(&problem->operand[VOX_RESIDUAL], &output));
+    l->wide_offsets =
+        is_banded(t) && (needs_wide_offsets(output.tensor, &output) ||
+                         needs_wide_offsets(&problem->operand[VOX_RESIDUAL], &output));
     return lay_out_tile(job, t, &source, l, true) &&
            (!job->is_gradient || lay_out_tile(job, t, &output, l, false));
 }
@@ -248,7 +269,7 @@ static int out_vector(const chanwise_job *job, const chanwise_tiling *t) {
     const int axis = job->channels_first ? 1 : 4;
     int64_t bits = vox_tensor_vector(output, axis) | output->size[axis];
     if (residual->dtype) bits |= vox_tensor_vector(residual, axis);
-    if (job->channels_first) return lowest_bit(bits | (t->banded ? t->lanes : t->channels));
+    if (job->channels_first) return lowest_bit(bits | (is_banded(t) ? t->lanes : t->channels));
     return lowest_bit(bits | t->width);
 }
 
@@ -262,9 +283,9 @@ static void reserve_for_tile(const chanwise_job *job, const chanwise_layout *l,
                              const chanwise_format *format, int tables, chanwise_tile *tile,
                              int64_t *used) {
     const int64_t copies = tile->bytes / (format->vector * job->bytes);
-    tile->table_bytes =
-        (int)vox_round_up(copies, (int64_t)CHANWISE_BATCH * l->threads) * (l->wide_offsets ? 8 : 4);
-    tile->table = reserve(used, (int64_t)tables * tile->table_bytes);
+    tile->batches = (int)vox_ceil_div(copies, (int64_t)CHANWISE_BATCH * WARP) * WARP;
+    tile->table =
+        reserve(used, (int64_t)tables * tile->batches * CHANWISE_BATCH * (l->wide_offsets ? 8 : 4));
     tile->planar = reserve(used, 2L * format->pixel * tile->planar_channel_pitch);
 }
 
@@ -275,9 +296,41 @@ static int64_t gradient_sum_bytes(const chanwise_job *job, const chanwise_tiling
     const int64_t entries = (int64_t)axis[0].taps * axis[1].taps * axis[2].taps + 1;
     int64_t used = 0;
     reserve(&used, entries * t->lanes * t->channels * (t->rows * t->columns | 1) * job->sum_bytes);
-    const int64_t matrices = t->banded ? l->threads / WARP * axis[1].taps : 0;
+    const int64_t matrices = is_banded(t) ? l->threads / WARP * axis[1].taps : 0;
     l->arguments.out = reserve(&used, matrices * CHANWISE_MATRIX_PITCH * 4);
     return used;
+}
+
+static void reserve_for_sums(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l,
+                             int64_t *used) {
+    chanwise_arguments *a = &l->arguments;
+    a->out_row_pitch = 4 * odd_multiple(t->columns * t->width, 8);
+    a->out_channel_pitch = a->out_row_pitch * t->rows * t->height + (job->channels_first ? 8 : 0);
+    a->out_bytes = t->lanes * a->out_channel_pitch;
+    a->out = reserve(used, 2L * a->out_bytes);
+    const int entry =
+        (l->wide_offsets ? 16 : 8) * (job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1);
+    a->out_table =
+        reserve(used, (int64_t)ceil_div(t->width / 2, l->out_vector) * l->threads * entry);
+}
+
+static void reserve_for_segments(const chanwise_job *job, const chanwise_tiling *t,
+                                 chanwise_layout *l, int64_t *used) {
+    chanwise_arguments *a = &l->arguments;
+    const vox_tensor *output = &job->problem.operand[job->output];
+    const int size = (int)vox_dtype_size(output->dtype), outer = job->channels_first ? 3 : 1;
+    const int rows = t->rows * t->height, count = job->channels_first ? rows : t->lanes;
+    const int length =
+        job->channels_first ? t->columns * t->width * job->channels : rows * job->size[2];
+    const int64_t last = job->channels_first ? (int64_t)job->size[2] * job->channels
+                                             : (int64_t)job->size[1] * job->size[2];
+    const int64_t steps =
+        length | last | output->stride[0] | output->stride[2] | output->stride[outer];
+    l->whole_pieces = output->alignment >= 16 && steps % (16 / size) == 0;
+    const int pieces = ceil_div(length * size, 16) + !l->whole_pieces;
+    a->segment_pieces = vox_divisor_of(pieces);
+    a->out_bytes = 16 * pieces * count;
+    a->out = reserve(used, 2L * job->axis[0].up * a->out_bytes);
 }
 
 static int64_t lay_out_shared(const chanwise_job *job, const chanwise_tiling *t,
@@ -293,31 +346,27 @@ static int64_t lay_out_shared(const chanwise_job *job, const chanwise_tiling *t,
     if (job->is_gradient) return vox_max(used, gradient_sum_bytes(job, t, l));
     const int64_t filters = (int64_t)t->lanes * t->channels * job->summed;
     a->filter = reserve(&used, filters * l->filter_pitch * job->sum_bytes);
-    if (!t->banded) return used;
-    a->out_row_pitch = 4 * odd_multiple(t->columns * t->width, 8);
-    a->out_channel_pitch = a->out_row_pitch * t->rows * t->height + (job->channels_first ? 8 : 0);
-    a->out = reserve(&used, 2L * t->lanes * a->out_channel_pitch);
-    const int entry =
-        (l->wide_offsets ? 16 : 8) * (job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1);
-    a->out_table =
-        reserve(&used, (int64_t)ceil_div(t->width / 2, l->out_vector) * l->threads * entry);
+    if (is_banded(t)) reserve_for_sums(job, t, l, &used);
+    if (t->kind == CHANWISE_STAGED) reserve_for_segments(job, t, l, &used);
     return used;
 }
 
 static void lay_out_grid(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
     chanwise_arguments *a = &l->arguments;
-    a->lanes = divisor_of(t->lanes);
-    a->rows = divisor_of(t->rows);
-    a->columns = divisor_of(t->columns);
+    a->lanes = vox_divisor_of(t->lanes);
+    a->rows = vox_divisor_of(t->rows);
+    a->columns = vox_divisor_of(t->columns);
     a->rows_first = job->channels_first && t->width % 2 == 0;
     const int steps = ceil_div(job->size[0], job->axis[0].up * job->spacing);
     a->run = ceil_div(steps, t->runs);
-    a->blocks[0] = ceil_div(job->channels, t->lanes * t->channels);
-    a->blocks[1] = ceil_div(job->size[2], t->columns * t->width);
-    a->blocks[2] = ceil_div(job->size[1], t->rows * t->height);
-    a->blocks[3] = ceil_div(steps, a->run) * job->spacing;
-    l->slices = job->problem.operand[VOX_X].size[0] * a->blocks[1] * a->blocks[2] * a->blocks[3];
-    l->blocks = l->slices * a->blocks[0];
+    const int blocks[4] = {ceil_div(job->channels, t->lanes * t->channels),
+                           ceil_div(job->size[2], t->columns * t->width),
+                           ceil_div(job->size[1], t->rows * t->height),
+                           ceil_div(steps, a->run) * job->spacing};
+    for (int i = 0; i < 4; i++) a->blocks[i] = vox_divisor_of(blocks[i]);
+    l->slices = job->problem.operand[VOX_X].size[0] * blocks[1] * blocks[2] * blocks[3];
+    l->blocks = l->slices * blocks[0];
+    a->late = t->late * 128;
     for (int axis = 0; axis < 3; axis++) a->size[axis] = job->size[axis];
 }
 
@@ -334,10 +383,10 @@ bool vox_chanwise_lay_out(const chanwise_job *job, const chanwise_tiling *t, cha
     if (!suits_worker(job, t) || (splits_group && job->source == VOX_X)) return false;
     *l = (chanwise_layout){0};
     l->most_threads = most_threads(settle_parts(job, t, l));
-    if (!t->banded && unrolled_products(job, t, l->part_taps) > MOST_PRODUCTS) return false;
+    if (!is_banded(t) && unrolled_products(job, t, l->part_taps) > MOST_PRODUCTS) return false;
     const int64_t workers =
         (int64_t)t->lanes * t->rows * t->columns * (job->is_gradient ? l->parts : 1);
-    const int64_t threads = t->banded ? workers * WARP : vox_round_up(workers, WARP);
+    const int64_t threads = is_banded(t) ? workers * WARP : vox_round_up(workers, WARP);
     if (threads > l->most_threads) return false;
     l->threads = (int)threads;
     lay_out_grid(job, t, l);

@@ -4,8 +4,7 @@
  * included, is worked out once and kept in a table. Zero padding is never written: the ring starts
  * out as zeros.
  *
- * Constants: SOURCE_FORMAT and
- * GRADIENT_FORMAT, the arguments of tile_format. */
+ * Constants: SOURCE_FORMAT and GRADIENT_FORMAT, the arguments of tile_format. */
 #ifndef VOX_CUDA_CHANWISE_RING_CUH
 #define VOX_CUDA_CHANWISE_RING_CUH
 
@@ -32,7 +31,8 @@ struct tile_place {
     int padding_h, padding_w;
 };
 
-/* Serves one tensor. Each thread reads only the table entries that it wrote. */
+/* Serves one tensor. A warp takes 32 batches of adjacent copies at a time, so in a small tile most
+ * warps have none. Each thread reads only the table entries that it wrote. */
 template <typename Format> struct tile_copier {
     /* cp.async cannot move two bytes, so those wait in registers, many at a time. */
     static constexpr bool ASYNC = Format::COPY_BYTES > 2;
@@ -47,18 +47,22 @@ template <typename Format> struct tile_copier {
     __device__ tile_copier(const chanwise_tile &tile_, const vox_view &view_, const tile_place &at,
                            int table_number = 0)
         : tile(tile_), view(view_),
-          table(dynamic_shared() + tile.table + table_number * tile.table_bytes +
-                threadIdx.x * sizeof(batch)),
+          table(dynamic_shared() + tile.table + table_number * tile.batches * sizeof(batch)),
           origin(view.data + view_offset(view, at.n, at.channel, 0, at.h, at.w) * IN_BYTES) {}
 
     __device__ const char *plane(int d) const { return origin + d * (view.stride[2] * IN_BYTES); }
 
-    __device__ offset_t offset_of(int copy, const tile_place &at) const {
-        int channel = copy * Format::COPY_BYTES;
-        int row = Format::PIXEL ? channel : take(channel, tile.channel_pitch);
-        const u32 byte = take(row, tile.row_pitch);
-        const int column = byte / Format::COLUMN_BYTES;
-        if (Format::PIXEL) channel = byte % Format::COLUMN_BYTES / IN_BYTES;
+    /* The rest of a batch follow at steps of 32. */
+    static __device__ u32 first_copy(u32 number) {
+        return number / 32 * 32 * CHANWISE_BATCH + number % 32;
+    }
+
+    __device__ offset_t offset_of(u32 copy, const tile_place &at) const {
+        u32 outer = copy * Format::COPY_BYTES;
+        u32 inner = Format::PIXEL ? outer : take(outer, tile.channel_pitch);
+        const u32 byte = take(inner, tile.row_pitch);
+        const int row = (int)inner, column = byte / Format::COLUMN_BYTES;
+        const int channel = Format::PIXEL ? byte % Format::COLUMN_BYTES / IN_BYTES : outer;
         const int h = vox_padded_source(at.h + row, 0, at.height, at.padding_h);
         int w = vox_padded_source(at.w + column, 0, at.width, at.padding_w);
         if (Format::SKEWED) {
@@ -72,14 +76,13 @@ template <typename Format> struct tile_copier {
     }
 
     __device__ void write_table(const tile_place &at) const {
-        int copy = threadIdx.x;
 #pragma unroll 1
-        for (int byte = 0; byte < tile.table_bytes; byte += blockDim.x * sizeof(batch)) {
+        for (int number = threadIdx.x; number < tile.batches; number += blockDim.x) {
             batch entries;
 #pragma unroll
-            for (int i = 0; i < CHANWISE_BATCH; i++, copy += blockDim.x)
-                entries.offset[i] = offset_of(copy, at);
-            shared<batch>(table + byte) = entries;
+            for (int i = 0; i < CHANWISE_BATCH; i++)
+                entries.offset[i] = offset_of(first_copy(number) + 32 * i, at);
+            shared<batch>(table + number * sizeof(batch)) = entries;
         }
     }
 
@@ -94,34 +97,41 @@ template <typename Format> struct tile_copier {
     }
 
     __device__ void copy_plane(u32 plane_address, int d) const {
-        constexpr int BATCHES = ASYNC ? 1 : 3;
+        constexpr int BATCHES = ASYNC ? 1 : 3, COUNT = BATCHES * CHANWISE_BATCH;
+        int number = threadIdx.x;
+        if (number >= tile.batches) return;
         const char *from = opaque(plane(d));
-        const u32 step = blockDim.x * Format::COPY_BYTES, table_step = blockDim.x * sizeof(batch);
-        u32 to = plane_address + threadIdx.x * Format::COPY_BYTES, byte = 0;
+        const u32 step = blockDim.x * CHANWISE_BATCH * Format::COPY_BYTES;
+        u32 first = plane_address + first_copy(number) * Format::COPY_BYTES;
+        const auto to = [&](int i) {
+            return first + i / CHANWISE_BATCH * step + i % CHANWISE_BATCH * 32 * Format::COPY_BYTES;
+        };
 #pragma unroll 1
         do {
-            offset_t offset[BATCHES * CHANWISE_BATCH];
-            u16 held[BATCHES * CHANWISE_BATCH];
+            offset_t offset[COUNT];
+            u16 held[COUNT];
 #pragma unroll
-            for (int b = 0; b < BATCHES; b++, byte += table_step) {
-                const bool exists = b == 0 || byte < (u32)tile.table_bytes;
-                const batch entries = shared<batch>(exists ? table + byte : table);
+            for (int b = 0; b < BATCHES; b++, number += blockDim.x) {
+                const bool exists = b == 0 || number < tile.batches;
+                const batch entries =
+                    shared<batch>(table + (exists ? number : threadIdx.x) * sizeof(batch));
 #pragma unroll
                 for (int i = 0; i < CHANWISE_BATCH; i++)
                     offset[b * CHANWISE_BATCH + i] = exists ? entries.offset[i] : NOWHERE;
             }
 #pragma unroll
-            for (int i = 0; i < BATCHES * CHANWISE_BATCH; i++) {
+            for (int i = 0; i < COUNT; i++) {
                 const char *address = from + (i64)offset[i] * IN_BYTES;
                 if constexpr (!ASYNC)
                     held[i] = offset[i] == NOWHERE ? 0 : *(const u16 *)address;
                 else if (offset[i] != NOWHERE)
-                    start_copy(to + i * step, address);
+                    start_copy(to(i), address);
             }
 #pragma unroll
-            for (int i = 0; i < BATCHES * CHANWISE_BATCH; i++, to += step)
-                if (!ASYNC && offset[i] != NOWHERE) shared<u16>(to) = held[i];
-        } while (byte < (u32)tile.table_bytes);
+            for (int i = 0; i < COUNT; i++)
+                if (!ASYNC && offset[i] != NOWHERE) shared<u16>(to(i)) = held[i];
+            first += BATCHES * step;
+        } while (number < tile.batches);
     }
 };
 
@@ -147,6 +157,25 @@ VOX_INLINE tile_place place_source(const chanwise_arguments &a, const block_plac
 VOX_INLINE tile_place place_gradient(const chanwise_arguments &a, const block_place &block) {
     return {block.n,       block.channel, block.h,       block.w,      output_channels(a.conv),
             a.conv.out[1], a.conv.out[2], VOX_PAD_ZEROS, VOX_PAD_ZEROS};
+}
+
+/* What an output meets with a tap, straight from the tensor. For slow paths that must take few
+ * registers; not for a strided data gradient. */
+VOX_INLINE sum_t source_value(const vox_conv &conv, int n, int channel, int d, int h, int w,
+                              int tap) {
+    const auto position = [](chanwise_axis axis, int output, int number) {
+        return output * axis.down + number * axis.dilation - axis.pad;
+    };
+    const int *size = BACKWARD ? conv.out : conv.in, frames = HAS_FRAMES ? conv.frame_count : 0;
+    const tap_place at = place_tap(tap);
+    d = vox_padded_source(position(axis_d(), d, at.d * SPACING), -frames, size[0], PADDING_D);
+    h = vox_padded_source(position(axis_h(), h, at.h), 0, size[1], PADDING_H);
+    w = vox_padded_source(position(axis_w(), w, at.w), 0, size[2], PADDING_W);
+    if (d == VOX_ZERO_SOURCE || h == VOX_ZERO_SOURCE || w == VOX_ZERO_SOURCE) return 0;
+    const bool is_cached = HAS_FRAMES && d < 0;
+    const vox_view &view = is_cached ? conv.frames : source_of(conv);
+    return load_value<IN_DTYPE>(
+        view.data, view_offset(view, n, source_channel(channel), is_cached ? d + frames : d, h, w));
 }
 
 /* A stage holds a step's PLANES_IN source planes and then, in a filter gradient, its plane of y. */
@@ -222,10 +251,14 @@ struct ring {
 
     /* Waits for a step's stage. The barrier also frees the previous step's, which is refilled. */
     __device__ u32 acquire(int step) {
-        if (a.stages < 3) copy_wait<0>();
-        if (a.stages < 4) copy_wait<1>();
-        if (a.stages < 6) copy_wait<2>();
-        copy_wait<4>();
+        if (a.stages == 3)
+            copy_wait<1>();
+        else if (a.stages == 2)
+            copy_wait<0>();
+        else if (a.stages == 4)
+            copy_wait<2>();
+        else
+            copy_wait<4>();
         __syncthreads();
         const int current = next;
         next = next + 1 < a.stages ? next + 1 : 0;

@@ -3,8 +3,7 @@
 #ifndef VOX_CUDA_CHANWISE_SLICE_CUH
 #define VOX_CUDA_CHANWISE_SLICE_CUH
 
-#include "cuda/chanwise/block.cuh"
-#include "cuda/kernel/exact.cuh"
+#include "cuda/chanwise/ring.cuh"
 
 constexpr bool HAS_BIAS_GRADIENT = BIAS_DTYPE != VOX_ABSENT;
 constexpr int ENTRIES = TAPS + HAS_BIAS_GRADIENT; /* per channel; the bias comes last */
@@ -18,20 +17,17 @@ VOX_INLINE sum_t &worker_sum(const chanwise_arguments &a, int entry, int positio
 /* Workers also multiply x by the zeros that stand for y beyond the block's outputs, and 0 x Inf is
  * NaN. So a warp recomputes each sum that comes out non-finite, from its true terms alone. */
 VOX_INLINE sum_t recompute(const chanwise_arguments &a, const block_place &block, int k, int tap) {
-    const vox_conv conv = constant_conv(a.conv);
-    const int rows = min(a.rows.value * TILE_H, conv.out[1] - block.h);
-    const int columns = min(a.columns.value * TILE_W, conv.out[2] - block.w);
+
+    const int rows = rows_in(a, block), columns = columns_in(a, block);
     double sum = 0;
+#pragma unroll 1
     for (int step = 0; step < block.steps && !__any_sync(~0u, sum != sum); step++)
+#pragma unroll 1
         for (int at = threadIdx.x % 32; at < rows * columns; at += 32) {
             const int d = block.d + step * SPACING, h = block.h + at / columns;
             const int w = block.w + at % columns;
-            const double x =
-                vox_input(&conv, block.n, k / MULTIPLIER,
-                          vox_source(&conv, 0, vox_position(&conv, 0, d, tap / (TAPS_H * TAPS_W))),
-                          vox_source(&conv, 1, vox_position(&conv, 1, h, tap / TAPS_W % TAPS_H)),
-                          vox_source(&conv, 2, vox_position(&conv, 2, w, tap % TAPS_W)));
-            sum += x * vox_element(&conv.y, block.n, k, d, h, w);
+            sum += (double)source_value(a.conv, block.n, k, d, h, w, tap) *
+                   load_value<IN_DTYPE>(a.conv.y.data, view_offset(a.conv.y, block.n, k, d, h, w));
         }
     for (int lanes = 16; lanes > 0; lanes /= 2) sum += __shfl_xor_sync(~0u, sum, lanes);
     return (sum_t)sum;
@@ -51,7 +47,7 @@ VOX_INLINE sum_t add_positions(const chanwise_arguments &a, int entry) {
 
 VOX_INLINE void write_slice(const chanwise_arguments &a, const block_place &block) {
     const int channels = output_channels(a.conv), lane = threadIdx.x % 32;
-    const int count = min(a.lanes.value * CHANNELS, channels - block.channel) * ENTRIES;
+    const int count = channels_in(a, block) * ENTRIES;
     __syncthreads();
 #pragma unroll 1
     for (int first = threadIdx.x - lane; first < count; first += blockDim.x) {

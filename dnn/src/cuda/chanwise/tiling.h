@@ -19,14 +19,23 @@ typedef struct chanwise_job {
     int size[3]; /* the output's */
 } chanwise_job;
 
+typedef enum chanwise_kind {
+    CHANWISE_DIRECT,
+    CHANWISE_BANDED, /* workers are warps on tensor cores, and not threads */
+    CHANWISE_STAGED, /* direct, with its outputs stored through shared memory */
+} chanwise_kind;
+
 /* The choices. The first four shape the kernel, and the rest only its launch. */
 typedef struct chanwise_tiling {
-    int banded;                  /* workers are warps on tensor cores, and not threads */
+    chanwise_kind kind;
     int channels, height, width; /* a worker's outputs in a plane */
     int lanes, rows, columns;    /* a block's workers */
     int runs;                    /* the pieces of a walk along depth */
     int stages;                  /* in the ring */
+    int late;
 } chanwise_tiling;
+
+static inline bool is_banded(const chanwise_tiling *t) { return t->kind == CHANWISE_BANDED; }
 
 /* The arguments of ring.cuh's tile_format. */
 typedef struct chanwise_format {
@@ -35,8 +44,8 @@ typedef struct chanwise_format {
 
 typedef struct chanwise_layout {
     chanwise_format source, gradient;
-    bool wide_offsets, resident;
-    int part_taps, parts, filter_row, filter_pitch, out_vector;
+    bool wide_offsets, resident, folded, whole_pieces;
+    int part_taps, parts, part_pitch, filter_pitch, out_vector;
     int most_threads; /* the launch bound, which caps the registers */
     int threads, shared_bytes;
     int64_t blocks, slices;

@@ -1,14 +1,9 @@
 /* The products of one step, for kernels whose workers are threads. A thread reads each source value
- * of its window once, and uses it for every tap and output that meets it.
- *
- * Constant: PART_TAPS, the taps along height that are taken together. That is all of them where the
- * filter, or its gradient, fits in registers. */
+ * of its window once, and uses it for every tap and output that meets it. */
 #ifndef VOX_CUDA_CHANWISE_WINDOW_CUH
 #define VOX_CUDA_CHANWISE_WINDOW_CUH
 
 #include "cuda/chanwise/ring.cuh"
-
-constexpr int PARTS = ceil_div(TAPS_H, PART_TAPS);
 
 /* Reads COUNT adjacent columns of CHANNELS channels from rows of a staged tile. Neighbouring
  * threads' first columns are STEP apart. With SHARED, all channels are one source channel. */
@@ -21,7 +16,7 @@ template <typename Format, int COUNT, int STEP, bool SHARED> struct row_reader {
     __device__ row_reader(const chanwise_tile &tile_, const vox_view &view, const tile_place &at,
                           int channel, int row, int column)
         : tile(tile_) {
-        offset = channel * (Format::PIXEL ? (int)IN_BYTES : tile.channel_pitch.value) +
+        offset = channel * (Format::PIXEL ? (u32)IN_BYTES : tile.channel_pitch.value) +
                  row * tile.row_pitch.value + column * Format::COLUMN_BYTES;
         row_skew = (u32)view.stride[3] * IN_BYTES;
         skew = channel * (u32)view.stride[1] * IN_BYTES + row * row_skew;
