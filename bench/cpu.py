@@ -1,76 +1,57 @@
-"""Times the CPU backend's pick beside PyTorch's convolution (oneDNN) in f32, and prints a table.
+"""Times the CPU backend in f32, and prints Markdown tables.
+
+layers      the heuristic's pick beside PyTorch's convolution (oneDNN), as JSON lines
+table       tabulates such lines from standard input; repeats give their least time
+filters     voxdnn.signal beside scipy.ndimage
+multiplier  the table-driven path beside the reference
 
 Layers are cut to CPU size: batch 1 (256 for patch lists), then the longest axis halved until the
-layer takes at most 8 GFLOP and 64 MB. Each layer is timed on both sides before the next is begun.
-`voxdnn bench` verifies our result and gives the median of its runs; PyTorch's time is its least.
+layer takes at most 8 GFLOP and 64 MB. Each is timed on both sides before the next is begun.
 """
 
 import argparse
-import csv
+import functools
 import json
 import math
 import os
 import statistics
-import subprocess
 import sys
 import timeit
-from pathlib import Path
-from typing import NamedTuple
 
+import numpy as np
 import torch
+from common import HERE, Layer, command, markdown, read_table
+from scipy import ndimage
 
-ROOT = Path(__file__).resolve().parent.parent
+from voxdnn import signal
+
 LAYOUTS = {"ncdhw": torch.contiguous_format, "ndhwc": torch.channels_last_3d}
 PASSES = {"fwd": None, "bwd_data": [True, False, False], "bwd_filter": [False, True, False]}
-MOST_FLOP, MOST_BYTES, MOST_PATCHES = 8e9, 64e6, 256
+MOST_FLOP, MOST_BYTES, MOST_PATCHES, LARGE_FLOP = 8e9, 64e6, 256, 2e9
 
 
-class Layer(NamedTuple):
-    n: int
-    c: int
-    k: int
-    groups: int
-    size: list[int]
-    taps: list[int]
-    stride: list[int]
-    pad: list[int]
+def least_ms(function, repeat=4):
+    return 1e3 * min(timeit.repeat(function, number=1, repeat=repeat))
 
-    @classmethod
-    def parse(cls, problem):
-        fields = {"stride": "1", "pad": "0", "groups": "1"}
-        fields |= dict(field.split("=") for field in problem.split(","))
-        counts = (int(fields[key]) for key in ("n", "c", "k", "groups"))
-        axes = (fields[key].split("x") for key in ("in", "filter", "stride", "pad"))
-        return cls(*counts, *(([*map(int, axis)] * 3)[:3] for axis in axes))
 
-    def __str__(self):
-        size, taps, stride, pad = ("x".join(map(str, axes)) for axes in self[4:])
-        counts = f"n={self.n},c={self.c},k={self.k},groups={self.groups}"
-        return f"{counts},in={size},filter={taps},stride={stride},pad={pad}"
+def flop(layer):
+    return 2 * math.prod(layer.y) * math.prod(layer.w[1:])
 
-    @property
-    def outputs(self):
-        axes = zip(self.size, self.pad, self.taps, self.stride, strict=True)
-        return self.n * self.k * math.prod((i + 2 * p - f) // s + 1 for i, p, f, s in axes)
 
-    @property
-    def flop(self):
-        return 2 * self.outputs * self.c // self.groups * math.prod(self.taps)
-
-    @property
-    def bytes(self):
-        return 4 * (self.n * self.c * math.prod(self.size) + self.outputs)
-
-    def cut(self):
-        layer = self._replace(n=MOST_PATCHES if self.n > MOST_PATCHES else 1, size=[*self.size])
-        while layer.flop > MOST_FLOP or layer.bytes > MOST_BYTES:
-            layer.size[layer.size.index(max(layer.size))] //= 2
-        return layer
+def cut(problem):
+    keys = dict(pair.split("=") for pair in problem.split(","))
+    n, _, *size = Layer(problem).x
+    while True:
+        keys |= {"n": MOST_PATCHES if n > MOST_PATCHES else 1, "in": "x".join(map(str, size))}
+        problem = ",".join(f"{key}={value}" for key, value in keys.items())
+        layer = Layer(problem)
+        if flop(layer) <= MOST_FLOP and 4 * (math.prod(layer.x) + math.prod(layer.y)) <= MOST_BYTES:
+            return problem
+        size[size.index(max(size))] //= 2
 
 
 def peer_ms(layer, layout, which):
-    shapes = (layer.n, layer.c, *layer.size), (layer.k, layer.c // layer.groups, *layer.taps)
-    x, w = (torch.empty(shape, memory_format=LAYOUTS[layout]).normal_() for shape in shapes)
+    x, w = (torch.empty(s, memory_format=LAYOUTS[layout]).normal_() for s in (layer.x, layer.w))
     geometry = layer.stride, layer.pad, [1] * 3, False, [0] * 3, layer.groups
 
     def forward():
@@ -80,86 +61,98 @@ def peer_ms(layer, layout, which):
         return torch.ops.aten.convolution_backward(y, x, w, None, *geometry, PASSES[which])
 
     y = forward()
-    return 1e3 * min(timeit.repeat(backward if PASSES[which] else forward, number=1, repeat=4))
+    return least_ms(backward if PASSES[which] else forward)
 
 
-def our_run(command, layer, layout, which, threads):
-    problem = f"{layer},layout={layout},pass={which}"
-    output = subprocess.check_output(
-        [command, "bench", "--device", "cpu", "--json", problem],
-        env=os.environ | {"OMP_NUM_THREADS": str(threads)},
-    )
-    return json.loads(output)
+def bench(problem, *options, threads=0):
+    os.environ["OMP_NUM_THREADS"] = str(threads or torch.get_num_threads())
+    return command("bench", "--device", "cpu", problem, *options)[0]
 
 
-def measure(args):
-    with args.layers.open() as table:
-        rows = [row for row in csv.DictReader(table, delimiter="\t") if args.only in row["layer"]]
-    for row in rows:
-        layer = Layer.parse(row["problem"]).cut()
+def layers(args):
+    for row in read_table(args.layers):
+        if args.only not in row["layer"]:
+            continue
+        problem = cut(row["problem"])
+        layer = Layer(problem)
         for which in args.passes:
             for layout in LAYOUTS:
-                peer = peer_ms(layer, layout, which)
-                ours, alone = (
-                    our_run(args.command, layer, layout, which, threads)
-                    for threads in (torch.get_num_threads(), 1)
-                )
-                times = {"ms": ours["us"] / 1e3, "one_thread_ms": alone["us"] / 1e3}
-                yield ours | times | {"layer": row["layer"], "peer_ms": peer, "flop": layer.flop}
+                whole = f"{problem},layout={layout},pass={which}"
+                record = bench(whole) | {"layer": row["layer"]}
+                if flop(layer) >= LARGE_FLOP:
+                    record["one_thread_us"] = bench(whole, threads=1)["us"]
+                record["peer_us"] = 1e3 * peer_ms(layer, layout, which)
+                print(json.dumps(record), flush=True)
 
 
-def print_table(records):
-    """A row for each layer and a column for each pass and layout. Repeats give their least."""
+def table(_):
     cells = {}
-    for record in records:
-        best = cells.setdefault((record["layer"], (record["pass"], record["layout"])), record)
-        best |= {key: min(best[key], record[key]) for key in ("ms", "one_thread_ms", "peer_ms")}
-    layers, columns = (dict.fromkeys(keys) for keys in zip(*cells, strict=True))
+    for record in map(json.loads, sys.stdin):
+        best = cells.setdefault((record["layer"], f"{record['pass']} {record['layout']}"), record)
+        best |= {key: min(best[key], record[key]) for key in record if key.endswith("us")}
+    names, columns = (dict.fromkeys(keys) for keys in zip(*cells, strict=True))
 
-    def print_row(name, texts):
-        print(f"| {name} | {' | '.join(texts)} |")
+    def summary(title, statistic, key, over=None):
+        row = [title]
+        for column in columns:
+            some = [cells[name, column] for name in names if key in cells[name, column]]
+            figures = [cell[key] / (over or cell["us"]) for cell in some]
+            row.append(f"{statistic(figures):.2f}" if figures else "")
+        return row
 
-    def summarise(name, statistic, figure, kept=lambda _: True):
-        chosen = ([cells[layer, column] for layer in layers] for column in columns)
-        figures = ([figure(cell) for cell in column if kept(cell)] for column in chosen)
-        print_row(name, (f"{statistic(some):.2f}" if some else "" for some in figures))
+    def describe(cell):
+        return f"{cell['us'] / 1e3:.2f} ({cell['peer_us'] / cell['us']:.2f}x)"
 
-    def speed_up(cell):
-        return cell["peer_ms"] / cell["ms"]
+    summaries = [
+        summary("Speed-up, geometric mean", statistics.geometric_mean, "peer_us"),
+        summary("Speed-up, least", min, "peer_us"),
+        summary("Over one thread, geometric mean", statistics.geometric_mean, "one_thread_us"),
+        summary("Over one thread, least", min, "one_thread_us"),
+        summary("Most workspace, MiB", max, "workspace", 2**20),
+    ]
+    print(markdown(["", *columns], summaries))
+    rows = ([name, *(describe(cells[name, column]) for column in columns)] for name in names)
+    print(markdown(["ms (speed-up)", *columns], rows))
 
-    def scaling(cell):
-        return cell["one_thread_ms"] / cell["ms"]
 
-    def is_large(cell):
-        return cell["flop"] >= 2e9
+def filters(_):
+    random, rows = np.random.default_rng(0), []
+    for shape, taps in ((256,) * 3, 3), ((256,) * 3, 7), ((1 << 22,), 101), ((1024,) * 2, 31):
+        x = random.standard_normal(shape, dtype=np.float32)
+        kernel = random.standard_normal((taps,) * len(shape), dtype=np.float32)
+        ours = functools.partial(signal.correlate, x, kernel, "same")
+        expected = np.empty_like(x)
+        peer = functools.partial(ndimage.correlate, x, kernel, expected, "constant")
+        theirs, own = least_ms(peer, repeat=2), least_ms(ours)
+        np.testing.assert_allclose(ours(), expected, rtol=0, atol=2e-6 * np.abs(expected).max())
+        sizes = ("x".join(map(str, array.shape)) for array in (x, kernel))
+        rows.append([*sizes, f"{own:.1f}", f"{theirs:.0f}", f"{theirs / own:.0f}x"])
+    print(markdown(["Array", "Kernel", "Ours, ms", "SciPy, ms", "Speed-up"], rows))
 
-    print_row("Layer: our ms (speed-up)", map(" ".join, columns))
-    print_row("---", ["---:"] * len(columns))
-    for layer in layers:
-        row = (cells[layer, column] for column in columns)
-        print_row(layer, (f"{cell['ms']:.2f} ({speed_up(cell):.2f}x)" for cell in row))
-    summarise("Speed-up, geometric mean", statistics.geometric_mean, speed_up)
-    summarise("Speed-up, least", min, speed_up)
-    summarise("Over one thread from 2 GFLOP, mean", statistics.geometric_mean, scaling, is_large)
-    summarise("Over one thread from 2 GFLOP, least", min, scaling, is_large)
-    summarise("Most workspace, MiB", max, lambda cell: cell["workspace"] / 2**20)
+
+def multiplier(_):
+    rows = []
+    for channels, side in (64, 28), (256, 7):
+        layer = f"c={channels},k={channels},in={side}x{side},filter=3x3,pad=1"
+        for which in PASSES:
+            problem = f"{layer},layout=nhwc,pass={which},multiplier=mbm_7"
+            own, naive = (bench(problem, "--algo", algo)["us"] for algo in ("auto", "naive"))
+            rate = flop(Layer(layer)) / 2 / own / 1e3
+            rows.append([f"`{layer}`", which, f"{rate:.1f}", f"{naive / own:.0f}x"])
+    print(markdown(["Layer", "Pass", "GMAC/s", "Over `naive`"], rows))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("layers", nargs="?", type=Path, default=ROOT / "bench/layers.tsv")
-    parser.add_argument("--command", default=ROOT / "build/voxdnn")
+    verbs = {verb.__name__: verb for verb in (layers, table, filters, multiplier)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("verb", choices=verbs)
+    parser.add_argument("layers", nargs="?", default=HERE / "layers.tsv")
     parser.add_argument("--passes", nargs="+", choices=PASSES, default=list(PASSES))
     parser.add_argument("--only", default="", help="only the layers whose name holds this")
-    parser.add_argument("--json", action="store_true", help="print a line for each measurement")
-    parser.add_argument("--table", action="store_true", help="tabulate such lines, from stdin")
     args = parser.parse_args()
-    records = map(json.loads, sys.stdin) if args.table else measure(args)
-    if args.json:
-        for record in records:
-            print(json.dumps(record), flush=True)
-    else:
-        print_table(records)
+    verbs[args.verb](args)
 
 
 if __name__ == "__main__":

@@ -105,18 +105,21 @@ static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     const int64_t packed = p->packs_in_tasks ? packed_bytes(p) : 0;
     p->scratch.packed = vox_reserve(end, packed);
     p->scratch.lookahead =
-        vox_reserve(end, p->blocks ? vox_lookahead_bytes(g, window + tile + packed) : 0);
+        vox_reserve(end, p->pauses ? vox_lookahead_bytes(g, window + tile + packed) : 0);
 }
 
-/* Packing the filter, and reading it for each box of positions. Both slow down as the packed filter
- * outgrows each cache. */
+/* Packing the filter, and reading it for each box of positions. A packed filter is slower to write
+ * and to read with each cache that it outgrows. */
 static double filter_cycles(const vox_forward *p, double chunks) {
+    static const double per_byte[] = {1.0 / 200, 1.0 / 30, 1.0 / 11};
+    const int64_t *size = packed_size(p);
     const double packed = (double)packed_bytes(p);
-    const int level = filter_stays_cached(p) ? 0 : packed < 16e6 ? 1 : 2;
-    static const double reading[] = {1.0 / 200, 1.0 / 40, 1.0 / 16}, packing[] = {0.1, 0.12, 0.25};
-    if (p->packs_in_tasks) return chunks * packed * (packing[level] + reading[level]);
-    const double reads = (double)vox_box_count(&p->geometry, &p->tiling, 0, VOX_AXES - 1);
-    return packed * (packing[vox_max(level, 1)] + 0.05 + reads * reading[level]);
+    const double pass = packed * per_byte[filter_stays_cached(p) ? 0 : packed < 16e6 ? 1 : 2];
+    const double weights =
+        (double)(size[VOX_GROUP] * size[VOX_FILTER] * size[VOX_CHANNEL] * p->geometry.taps);
+    const double packing = 0.9 * weights + 0.03 * packed + pass;
+    if (p->packs_in_tasks) return chunks * packing;
+    return 1.2 * packing + pass * (double)vox_box_count(&p->geometry, &p->tiling, 0, VOX_AXES - 1);
 }
 
 static vox_estimate estimate(void *candidate) {
@@ -327,7 +330,7 @@ static vox_lookahead look_past_chunk(const vox_task *task, int64_t number, char 
         const vox_box filter = vox_filter_box(g, next);
         vox_look_at_box(&lines, task->operands, VOX_W, &filter);
     }
-    vox_pace_lookahead(&lines, p->blocks);
+    vox_pace_lookahead(&lines, p->pauses);
     return lines;
 }
 

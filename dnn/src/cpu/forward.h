@@ -36,7 +36,7 @@ typedef struct vox_forward {
     int64_t window_slack; /* reals past its end that lanes of no use may read */
     int64_t spare_bytes;  /* the method's own scratch memory */
 
-    int64_t blocks; /* of sums in one chunk, among which to share the lookahead; 0 for none */
+    int64_t pauses; /* the times that the kernels look ahead in one chunk */
 
     /* From the method's `prepare`. Freed with the plan. */
     void *table;

@@ -13,6 +13,7 @@ enum {
     VOX_STENCIL_OUTPUTS = 8, /* vectors that a stencil computes at once */
     VOX_STENCIL_TAPS = 7,    /* the longest run of taps that share their loads */
     VOX_LONGEST_SUM = 768,   /* terms added one after another, to keep within f32's error bound */
+    VOX_STRETCH_STEPS = 32,  /* of a product, between prefetches */
     VOX_MAX_ITEMS = 9,       /* in any product shape */
 };
 
@@ -25,10 +26,10 @@ typedef struct vox_move {
     int64_t memory_row, memory_column, tile_row, tile_column;
 } vox_move;
 
-/* Cache lines for the kernels to prefetch, a few before each block of sums. */
+/* Cache lines for the kernels to prefetch, a few before each stencil or stretch of steps. */
 typedef struct vox_lookahead {
     const char **lines;
-    int64_t count, room, done, per_block;
+    int64_t count, room, done, per_pause;
 } vox_lookahead;
 
 /* sums[item][j] = the sum over steps of scattered[items[item] + steps[step]] * packed[step][j].
@@ -49,6 +50,10 @@ typedef struct vox_product {
     vox_lookahead *lookahead; /* may be NULL */
     const void *next_packed;  /* NULL, or the next call's `packed`, which is as long */
 } vox_product;
+
+static inline int64_t vox_count_stretches(int block_items, int64_t items, int64_t steps) {
+    return vox_ceil_div(items, block_items) * vox_ceil_div(steps, VOX_STRETCH_STEPS);
+}
 
 /* Which operands of a product are vectors. A scalar is broadcast. */
 typedef enum vox_product_kind {

@@ -51,6 +51,6 @@ void vox_look_at_window(vox_lookahead *lines, const vox_operands *operands, cons
     vox_look_at_box(lines, operands, VOX_X, &read);
 }
 
-void vox_pace_lookahead(vox_lookahead *lines, int64_t blocks) {
-    lines->per_block = vox_ceil_div(lines->count, blocks);
+void vox_pace_lookahead(vox_lookahead *lines, int64_t pauses) {
+    lines->per_pause = vox_ceil_div(lines->count, pauses);
 }

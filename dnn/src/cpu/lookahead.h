@@ -1,5 +1,5 @@
 /* Loading and storing a tile would leave the arithmetic idle while memory answers. So a task lists
- * the cache lines that it is about to need, and the kernels ask for a few between their blocks. */
+ * the cache lines that it is about to need, and the kernels pause now and then to ask for a few. */
 #ifndef VOX_CPU_LOOKAHEAD_H
 #define VOX_CPU_LOOKAHEAD_H
 
@@ -18,7 +18,7 @@ void vox_look_at_box(vox_lookahead *lines, const vox_operands *operands, vox_rol
 /* Lists the part of x that a box of outputs reads. */
 void vox_look_at_window(vox_lookahead *lines, const vox_operands *operands, const vox_box *box);
 
-/* Shares out the list among that many blocks. */
-void vox_pace_lookahead(vox_lookahead *lines, int64_t blocks);
+/* Shares out the list among that many pauses. */
+void vox_pace_lookahead(vox_lookahead *lines, int64_t pauses);
 
 #endif

@@ -2,7 +2,7 @@
  * No element of x serves two outputs, so f32 and f64 data can be read where it lies. */
 #include "cpu/forward.h"
 
-enum { SHORTEST_RUN = 8 };
+enum { SHORTEST_RUN = 4 };
 
 static const vox_candidate candidates[] = {
     {"filters", &vox_filter_vectors},

@@ -52,8 +52,8 @@ static double lay_out(vox_forward *p) {
     p->spare_bytes = (1 + p->writes_y) * (items + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const int64_t block = vox_min(p->tiling.unit[VOX_CHANNEL], size[VOX_CHANNEL]);
     const int64_t panels = size[VOX_GROUP] * vox_ceil_div(size[VOX_FILTER], p->panel_width);
-    p->blocks =
-        panels * vox_ceil_div(size[VOX_CHANNEL], block) * vox_ceil_div(items, p->shape->items);
+    p->pauses = panels * vox_ceil_div(size[VOX_CHANNEL], block) *
+                vox_count_stretches(p->shape->items, items, block * p->geometry.taps);
     return (double)items + (double)panels * (double)size[VOX_CHANNEL] / (double)block *
                                vox_product_cycles(p->shape, items, block * p->geometry.taps);
 }

@@ -105,7 +105,7 @@ static double lay_out(vox_forward *p) {
     p->spare_bytes = 2 * (count + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const double passes =
         (double)(vox_ceil_div(size[VOX_GROUP], p->panel_width) * size[VOX_FILTER]);
-    p->blocks = (int64_t)passes * count;
+    p->pauses = (int64_t)passes * count;
     return 2 * (double)count +
            passes * (40 + (double)count * (25 + (double)size[VOX_CHANNEL] * stencil_cycles(p)));
 }

@@ -8,6 +8,8 @@ enum {
     MOST_POSITIONS = 1 << 17,
     MOST_SCRATCH = 40 << 20, /* for all threads together */
     FEWEST_SLOTS = 4,
+    SMALL_SIDE = 4,
+    SMALL_ROW = 32,
     WAKING_CYCLES = 8000,
 };
 
@@ -36,7 +38,7 @@ static bool grow(const vox_geometry *g, vox_tiling *t, int dim) {
     const int64_t size = even_size(g->size[dim], parts * 2 / 3, t->unit[dim]);
     if (size > t->most[dim]) return false;
     t->size[dim] = size;
-    return true;
+    return vox_volume(t->size) <= MOST_POSITIONS;
 }
 
 static void start_large(const vox_geometry *g, vox_tiling *t) {
@@ -82,20 +84,21 @@ static void consider(search *s) {
     s->best = *s->tiling;
 }
 
-/* Tries each smaller neighbour of a cut, after growing dimension `grown` if that is one. */
+/* Tries the neighbours of a cut: with dimension `grown` larger, if that is one, and another
+ * smaller. */
 static void consider_neighbours(search *s, vox_tiling from, int grown) {
     if (grown >= 0 && !grow(s->geometry, &from, grown)) return;
+    *s->tiling = from;
+    if (grown >= 0) consider(s);
     for (int dim = 0; dim < VOX_DIMS; dim++)
-        for (int tenths = grown < 0 ? 20 : 13; tenths > 10; tenths -= 7) {
+        for (int tenths = 20; tenths > 10; tenths -= 7) {
             *s->tiling = from;
             if (dim != grown && shrink(s->geometry, s->tiling, dim, tenths)) consider(s);
         }
 }
 
-vox_estimate vox_choose_tiling(const vox_geometry *geometry, vox_tiling *tiling,
-                               vox_estimator *estimate, void *candidate) {
-    start_large(geometry, tiling);
-    search s = {geometry, tiling, *tiling, INFINITY, estimate, candidate};
+/* Goes from the tiling's cut to cheaper neighbours, for as long as there are any. */
+static search descend(search s) {
     consider(&s);
     for (double before = INFINITY; s.least < before;) {
         const vox_tiling from = s.best;
@@ -104,7 +107,23 @@ vox_estimate vox_choose_tiling(const vox_geometry *geometry, vox_tiling *tiling,
         for (int grown = 0; grown < VOX_DIMS && s.least == before; grown++)
             consider_neighbours(&s, from, grown);
     }
-    *tiling = s.best;
+    return s;
+}
+
+/* Rounding gives the cost many dips, so the search starts once from large boxes and once from
+ * small. */
+vox_estimate vox_choose_tiling(const vox_geometry *geometry, vox_tiling *tiling,
+                               vox_estimator *estimate, void *candidate) {
+    start_large(geometry, tiling);
+    const search start = {geometry, tiling, *tiling, INFINITY, estimate, candidate};
+    const search large = descend(start);
+    *tiling = start.best;
+    for (int axis = 0; axis < VOX_AXES; axis++)
+        while (tiling->size[axis] > (axis == VOX_AXES - 1 ? SMALL_ROW : SMALL_SIDE) &&
+               shrink(geometry, tiling, axis, 20))
+            continue;
+    const search small = descend(start);
+    *tiling = small.least < large.least ? small.best : large.best;
     return estimate(candidate);
 }
 
@@ -180,7 +199,12 @@ double vox_product_cycles(const vox_product_shape *shape, int64_t items, int64_t
         shape->items * (shape->kind == VOX_SCATTERED_VECTORS ? 2 : 1) + shape->width;
     double step = fmax(4, fmax(sums, loads) / 2) + 0.06 * loads;
     if (shape->kind == VOX_TABLE_VECTORS) step *= 5;
-    return 30 + (double)vox_ceil_div(items, shape->items) * ((double)steps * step + 12 + sums);
+    double blocks = (double)vox_ceil_div(items, shape->items);
+    /* A last block of half the size takes little more than half the time. */
+    if (shape->kind == VOX_PACKED_VECTORS && shape->width > 1 &&
+        (items - 1) % shape->items < shape->items / 2)
+        blocks -= 0.35;
+    return 30 + blocks * ((double)steps * step + 12 + sums);
 }
 
 int64_t vox_panel_width(const vox_kernels *kernels, const vox_product_shape *shape) {

@@ -14,12 +14,14 @@ static int64_t phase_length(const vox_axis *a, int kind, int64_t outputs) {
 
 /* Takes the kind that holds the fewest elements. A phase per tap suits a long dilation or stride.
  */
-static vox_phases phases_of(const vox_axis *a, int64_t outputs, bool split) {
+static vox_phases phases_of(const vox_axis *a, int64_t outputs, bool split, bool contiguous) {
     vox_phases joint = {.kind = VOX_ONE_PHASE, .count = 1};
     if (split && a->stride > 1)
         joint = (vox_phases){.kind = VOX_PHASE_PER_REMAINDER, .count = a->stride};
     joint.length = phase_length(a, joint.kind, outputs);
-    if (joint.count * joint.length <= a->taps * outputs) return joint;
+    /* A contiguous row moves by whole vectors, which is worth some elements that no tap reads. */
+    const int64_t allowance = contiguous && !split ? a->taps * outputs / 2 : 0;
+    if (joint.count * joint.length <= a->taps * outputs + allowance) return joint;
     return (vox_phases){.kind = VOX_PHASE_PER_TAP, .count = a->taps, .length = outputs};
 }
 
@@ -40,7 +42,8 @@ vox_window vox_window_of(const vox_geometry *geometry, const int64_t size[VOX_DI
     for (int axis = VOX_AXES - 1; axis >= 0; axis--) {
         const vox_axis *a = &geometry->axis[axis];
         vox_phases *phases = &window.phases[axis];
-        *phases = phases_of(a, size[axis], order == VOX_PLANAR_VECTORS && axis >= 2);
+        *phases = phases_of(a, size[axis], order == VOX_PLANAR_VECTORS && axis >= 2,
+                            geometry->stride[VOX_X][axis] == 1);
         if (a->taps > 1 && pitch % 256 == 0) pitch = vox_spread_pitch(kernels, pitch);
         window.tile.pitch[axis] = pitch;
         window.output_pitch[axis] = pitch * (a->stride / spacing(a, phases));

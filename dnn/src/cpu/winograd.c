@@ -135,7 +135,7 @@ static double lay_out(vox_forward *p) {
     const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 3.9 : 3);
     const double outputs = (double)(t.count * p->shape->width) * (transforms_depth(p) ? 2.6 : 2.1);
     const int64_t panels = vox_ceil_div(size[VOX_FILTER], p->panel_width);
-    p->blocks = filter_points(p) * panels * vox_ceil_div(t.count, p->shape->items);
+    p->pauses = filter_points(p) * panels * vox_count_stretches(p->shape->items, t.count, steps);
     return (double)filter_points(p) * (inputs + (double)panels * (point_cycles(p, &t) + outputs));
 }
 

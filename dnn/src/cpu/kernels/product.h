@@ -12,7 +12,7 @@ INLINE void put_sum(real *to, vector sum, bool add) { store(to, add ? load(to) +
 
 INLINE void look_ahead(vox_lookahead *l) {
     if (!l) return;
-    const int64_t end = vox_min(l->done + l->per_block, l->count);
+    const int64_t end = vox_min(l->done + l->per_pause, l->count);
     for (int64_t at = l->done; at < end; at++) prefetch(l->lines[at]);
     l->done = end;
 }
@@ -56,8 +56,19 @@ INLINE void put_in_tensor(const vox_product *job, vector sums[][MAX_WIDTH], int6
     }
 }
 
-INLINE void product_block(const vox_product *job, int64_t first, const char *ahead,
-                          int64_t ahead_pitch, vox_product_kind kind, int items, int width) {
+/* The next call's packed operand, to be prefetched a share at a time. */
+typedef struct preview {
+    const char *at, *end;
+    int64_t share;
+} preview;
+
+INLINE void look_at_preview(preview *next) {
+    const char *stop = next->at + vox_min(next->share, next->end - next->at);
+    for (; next->at < stop; next->at += VOX_VECTOR_BYTES) prefetch(next->at);
+}
+
+INLINE void product_block(const vox_product *job, int64_t first, preview *next,
+                          vox_product_kind kind, int items, int width) {
     const real *scattered[VOX_MAX_ITEMS], *packed = job->packed;
     vector sums[VOX_MAX_ITEMS][MAX_WIDTH];
     UNROLLED for (int i = 0; i < items; i++) {
@@ -68,10 +79,14 @@ INLINE void product_block(const vox_product *job, int64_t first, const char *ahe
     }
     const int64_t *step = job->steps, *end = step + job->step_count, pitch = job->packed_pitch;
     do {
-        product_step(sums, scattered, *step, packed, job->multiplier, kind, items, width);
-        packed += pitch;
-        if (kind == VOX_PACKED_VECTORS) prefetch(ahead += ahead_pitch);
-    } while (++step < end);
+        look_ahead(job->lookahead);
+        look_at_preview(next);
+        const int64_t *pause = step + vox_min(end - step, VOX_STRETCH_STEPS);
+        do {
+            product_step(sums, scattered, *step, packed, job->multiplier, kind, items, width);
+            packed += pitch;
+        } while (++step < pause);
+    } while (step < end);
     if (kind == VOX_PACKED_VECTORS && job->sum_items) {
         put_in_tensor(job, sums, first, items, width);
         return;
@@ -85,17 +100,20 @@ INLINE void product_block(const vox_product *job, int64_t first, const char *ahe
     }
 }
 
-/* Each block prefetches its share of the next call's packed operand. */
 INLINE void product(const vox_product *job, vox_product_kind kind, int items, int width) {
-    const char *ahead = job->next_packed ? job->next_packed : job->packed;
-    const int64_t share =
-        job->next_packed ? job->packed_pitch * REAL_BYTES / vox_ceil_div(job->item_count, items)
-                         : 0;
-    for (int64_t first = 0; first < job->item_count; first += items) {
-        look_ahead(job->lookahead);
-        product_block(job, first, ahead, share, kind, items, width);
-        ahead += share * job->step_count;
+    static const char nothing;
+    preview next = {&nothing, &nothing};
+    if (job->next_packed) {
+        const int64_t bytes = job->step_count * job->packed_pitch * REAL_BYTES;
+        const int64_t stretches = vox_count_stretches(items, job->item_count, job->step_count);
+        next = (preview){job->next_packed, (const char *)job->next_packed + bytes,
+                         vox_ceil_div(bytes, stretches)};
     }
+    for (int64_t first = 0; first < job->item_count; first += items)
+        if (kind == VOX_PACKED_VECTORS && job->item_count - first <= items / 2)
+            product_block(job, first, &next, kind, items / 2, width);
+        else
+            product_block(job, first, &next, kind, items, width);
 }
 
 /* A block takes items x width registers, and its shorter side and one more for the operands. */
@@ -105,8 +123,9 @@ INLINE void product(const vox_product *job, vox_product_kind kind, int items, in
     SHAPE(PACKED, 8, 2)                                                                            \
     SHAPE(PACKED, 8, 1)                                                                            \
     SHAPE(SCATTERED, 3, 8)                                                                         \
-    SHAPE(SCATTERED, 6, 4) SHAPE(SCATTERED, 9, 3) SHAPE(SCATTERED, 9, 2) SHAPE(SCATTERED, 9, 1)    \
-        SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 6, 2) SHAPE(TABLE, 6, 1)
+    SHAPE(SCATTERED, 6, 4)                                                                         \
+    SHAPE(SCATTERED, 9, 3) SHAPE(SCATTERED, 9, 2) SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1)       \
+        SHAPE(TABLE, 6, 2) SHAPE(TABLE, 6, 1)
 #else
 #define PRODUCT_SHAPES(SHAPE)                                                                      \
     SHAPE(PACKED, 6, 2)                                                                            \
