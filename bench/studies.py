@@ -5,9 +5,10 @@ Arguments after the study's name go to `voxdnn`, as in `--only nnunet` or `--dev
 
 import argparse
 import math
+import random
 import statistics
 
-from common import BYTES_PER_SECOND, HERE, Layer, command, markdown
+from common import BYTES_PER_SECOND, HERE, Layer, command, markdown, read_table
 
 LAYERS = HERE / "layers.tsv"
 PASSES = ("fwd", "bwd_data", "bwd_filter")
@@ -39,6 +40,25 @@ def heuristic(options):
             ratios[f"{row['layer']} ({number})"] = times[row["chosen"]] / min(times.values())
         lines.append([table.name, *spread(ratios, 1.1)])
     return ["Pick over best", "mean", "within 10%", "worst"], lines
+
+
+def sizes(options):
+    """How often one of 20 other batch and spatial sizes gets a variant that no earlier one got.
+
+    Each such variant is compiled. It times nothing, so it also works with `--device sm_90`.
+    """
+    draw, shares = random.Random(0), {}
+    for row in read_table(LAYERS):
+        layer, sets = Layer(row["problem"]), []
+        for _ in range(20):
+            axes = zip(layer.x[2:], layer.taps, strict=True)
+            size = "x".join(str(max(round(n * draw.uniform(0.7, 1.3)), taps)) for n, taps in axes)
+            batch = max(round(layer.x[0] * draw.uniform(0.5, 2)), 1)
+            sets += ["--set", f"n={batch},in={size},dtype=bf16,layout=ndhwc"]
+        picks = {line["chosen"] for line in command("algos", row["problem"], *sets, *options)}
+        shares.setdefault(row["family"], []).append((len(picks) - 1) / 19)
+    lines = [[family, f"{statistics.mean(each):.0%}"] for family, each in shares.items()]
+    return ["family", "new sizes with a new variant"], lines
 
 
 def spread(ratios, bound):
@@ -83,7 +103,7 @@ def slowdowns(options):
 
 
 def main():
-    studies = {study.__name__: study for study in (epilogue, heuristic, multipliers, slowdowns)}
+    studies = {f.__name__: f for f in (epilogue, heuristic, sizes, multipliers, slowdowns)}
     parser = argparse.ArgumentParser(
         description=__doc__,
         epilog="\n".join(f"{name}: {study.__doc__}" for name, study in studies.items()),
