@@ -1,8 +1,10 @@
 #include "cuda/reduce/reduce.h"
 
+#include <math.h>
+
 enum { GROUP_AXIS = 5, BIAS_COLUMNS = 8, MOST_WAYS = 32, BIAS_BLOCKS = 2048 };
 
-static const double OVERLAPPED_LAUNCH_SECONDS = 2e-6;
+static const double OVERLAPPED_LAUNCH_SECONDS = 2e-6, CACHE_SPEEDUP = 2;
 
 static int sum_bytes(const vox_problem *problem) {
     return vox_input_dtype(problem) == VOX_F64 ? 8 : 4;
@@ -51,7 +53,9 @@ double vox_reduce_seconds(const vox_device *device, const vox_problem *problem,
     const vox_tensor *y = &problem->operand[VOX_Y];
     const double outputs = (double)vox_tensor_elements(output_of(problem));
     const double bytes = outputs * (partials->slices + 2) * sum_bytes(problem);
-    double seconds = OVERLAPPED_LAUNCH_SECONDS + bytes / device->info.bytes_per_s;
+    const double cached = fmin(bytes, (double)device->info.cache_bytes / 2);
+    double seconds = OVERLAPPED_LAUNCH_SECONDS +
+                     (bytes - cached + cached / CACHE_SPEEDUP) / device->info.bytes_per_s;
     if (has_bias_gradient(problem) && !partials->has_bias_sums)
         seconds += device->launch_seconds + 2 * (double)vox_tensor_elements(y) *
                                                 (double)vox_dtype_size(y->dtype) /

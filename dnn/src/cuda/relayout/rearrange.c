@@ -1,5 +1,6 @@
 #include "cuda/relayout/rearrange.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "cuda/kernel/stage.h"
@@ -7,7 +8,8 @@
 enum { AXES = VOX_REARRANGE_AXES, SHORT_SIDE = 128, SIDE = 64, TILE_ELEMENTS = 4096 };
 
 /* On an H100. */
-static const double OVERLAPPED_LAUNCH_SECONDS = 2e-6, BANDWIDTH_SHARE = 0.92;
+static const double OVERLAPPED_LAUNCH_SECONDS = 2e-6, BANDWIDTH_SHARE = 0.97;
+static const double ACCESS_SECONDS = 0.28e-9; /* of one thread, on one multiprocessor */
 
 typedef struct axis {
     int64_t size, from, to;
@@ -15,14 +17,6 @@ typedef struct axis {
 
 static int written_bytes(const vox_rearrangement *what) {
     return what->pieces > 1 ? 2 : (int)vox_dtype_size(what->from.dtype);
-}
-
-double vox_rearrange_seconds(const vox_device *device, const vox_rearrangement *what) {
-    const double bytes_each = (double)vox_dtype_size(what->from.dtype) +
-                              (double)(written_bytes(what) * vox_max(what->pieces, 1));
-    return OVERLAPPED_LAUNCH_SECONDS + (double)vox_tensor_elements(&what->from) *
-                                           (double)what->groups * bytes_each /
-                                           (BANDWIDTH_SHARE * device->info.bytes_per_s);
 }
 
 /* Joins the axes that continue each other in both tensors, and leaves size 1 behind. */
@@ -84,15 +78,33 @@ static vox_rearrange_shape shape_of(const vox_rearrangement *what, const axis *a
     return shape;
 }
 
-vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what,
-                                 vox_rearrange *copy) {
-    axis axes[AXES] = {[5] = {what->groups, what->from_group_stride, what->to_group_stride}};
+/* Puts the axes in the kernel's order. */
+static vox_rearrange_shape settle(const vox_rearrangement *what, axis *axes) {
+    axes[5] = (axis){what->groups, what->from_group_stride, what->to_group_stride};
     for (int i = 0; i < 5; i++)
         axes[i] = (axis){what->from.size[i], what->from.stride[i], what->to.stride[i]};
     merge_axes(axes);
     for (int place = 0; place < AXES; place++) bring_finest(axes, place, place > 0);
-    const vox_rearrange_shape shape = shape_of(what, axes);
+    return shape_of(what, axes);
+}
 
+double vox_rearrange_seconds(const vox_device *device, const vox_rearrangement *what) {
+    const double elements = (double)vox_tensor_elements(&what->from) * (double)what->groups;
+    if (elements == 0) return OVERLAPPED_LAUNCH_SECONDS;
+    axis axes[AXES];
+    const vox_rearrange_shape shape = settle(what, axes);
+    const double bytes =
+        (double)vox_dtype_size(what->from.dtype) + written_bytes(what) * shape.pieces;
+    const double accesses = 1.0 / shape.read_vector + (double)shape.pieces / shape.write_vector;
+    return OVERLAPPED_LAUNCH_SECONDS +
+           elements * fmax(bytes / (BANDWIDTH_SHARE * device->info.bytes_per_s),
+                           accesses * ACCESS_SECONDS / device->info.processors);
+}
+
+vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what,
+                                 vox_rearrange *copy) {
+    axis axes[AXES];
+    const vox_rearrange_shape shape = settle(what, axes);
     *copy = (vox_rearrange){.argument = {.piece_stride = what->piece_stride,
                                          .size = {(int)axes[0].size, (int)axes[1].size}}};
     int64_t blocks = 1;

@@ -198,6 +198,7 @@ static bool offer_cuts(vox_query *query, const vox_problem *problem, uint32_t ro
         if (offered <= (size_t)budgets[i]) continue;
         for (int axis = 0; axis < 5 && (axis < 2 || best.choice.cut.axis > 0 || !best.slabs);
              axis++) {
+            if (axis == 4 && best.slabs) break; /* short rows slow the child too */
             if (axis == 1 || !vox_can_cut(problem, axis) ||
                 !cut_to_fit(problem, (choice){roles, {axis}}, budgets[i], &a))
                 continue;

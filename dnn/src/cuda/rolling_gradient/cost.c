@@ -1,32 +1,22 @@
 #include "cuda/rolling_gradient/cost.h"
 
-#include <math.h>
-
+#include "cuda/kernel/cycles.h"
 #include "cuda/reduce/reduce.h"
 
 /* Cycles of one multiprocessor, at the clock that a large matrix product holds. */
 
-static const double FLOPS_PER_CYCLE = 4096, SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 28;
-static const double LEAST_WGMMA_CYCLES = 16, MATRIX_LOAD_CYCLES = 16, GATHER_CYCLES = 36;
-static const double BATCH_CYCLES = 120, STEP_CYCLES = 150, MEMORY_CYCLES = 1000;
-static const double ACCESS_CYCLES = 16, DEPOSIT_CYCLES = 10, SPLIT_CYCLES = 20, AIM_CYCLES = 40;
-static const double START_SECONDS = 5e-6;
-
-static double cycle_seconds(const vox_device_info *gpu) {
-    return FLOPS_PER_CYCLE * gpu->processors / gpu->flops_per_s[0];
-}
-
-/* Limits that overlap, but never perfectly. */
-static double overlapped(const double *limits, size_t count) {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++) sum += limits[i] * limits[i] * limits[i] * limits[i];
-    return sqrt(sqrt(sum));
-}
+static const double SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 22.1;
+static const double LEAST_WGMMA_CYCLES = 18.1, MATRIX_LOAD_CYCLES = 16.8, GATHER_CYCLES = 34.9;
+static const double BATCH_CYCLES = 74.5, STEP_CYCLES = 36.5, MEMORY_CYCLES = 1200;
+static const double ACCESS_CYCLES = 8.65, DEPOSIT_CYCLES = 85.8, SPLIT_CYCLES = 20, AIM_CYCLES = 50.3;
+static const double SCATTERED_COPY = 1.32, PLANAR_COPY = 0.975, WHOLE_COPY = 0.53, HELD_LATENCY = 730;
+static const double TENSOR_SHARE = 1.2, BANDWIDTH_SHARE = 0.753, STORE_BYTES_PER_CYCLE = 82.3;
+static const double START_SECONDS = 7.6e-6;
 
 /* The next three are for one tile and one strip. */
 
 static double tensor_cycles(const vox_gradient_product *product) {
-    return product->multiplications * fmax(product->n / 2.0, LEAST_WGMMA_CYCLES);
+    return product->multiplications * fmax(product->n / 2.0 / TENSOR_SHARE, LEAST_WGMMA_CYCLES);
 }
 
 static double fragment_cycles(const vox_gradient_choice *choice) {
@@ -72,11 +62,11 @@ double vox_gradient_rough_seconds(const vox_device *device, const vox_problem *p
     const double limits[] = {
         strips * tensor_cycles(&product),
         strips * shared_cycles(choice, &product) + bytes / SHARED_BYTES_PER_CYCLE,
-        bytes / L2_BYTES_PER_CYCLE,
+        bytes * fmax(1 / L2_BYTES_PER_CYCLE, WHOLE_COPY / 16),
         accesses / 128 * ACCESS_CYCLES,
     };
     const double sums = 4 * blocks * (double)vox_tensor_elements(&problem->operand[VOX_W]);
-    return overlapped(limits, 4) * waves / blocks * cycle_seconds(gpu) +
+    return vox_overlapped(limits, 4) * waves / blocks * vox_cycle_seconds(gpu) +
            2 * sums / gpu->bytes_per_s;
 }
 
@@ -97,6 +87,16 @@ static double loader_cycles(const vox_stage *stage) {
 
 static double stage_passes(const vox_stage *stage) {
     return vox_stage_bytes(stage) / SHARED_BYTES_PER_CYCLE * (stage->asynchronous ? 1 : 2);
+}
+
+/* An asynchronous copy is slow where it scatters a line of global memory over the stage. */
+static double copy_cycles(const vox_stage *stage) {
+    const double each = stage->octets * stage->phases == 1 ? WHOLE_COPY
+                        : stage->along_width               ? PLANAR_COPY
+                                                           : SCATTERED_COPY;
+    return stage->asynchronous
+               ? each * stage->rows * stage->columns * stage->channels / stage->vector
+               : 0;
 }
 
 /* The cycles of one item. */
@@ -120,22 +120,25 @@ static double item_cycles(const vox_problem *problem, const vox_gradient_tiling 
         strips * shared_cycles(choice, &t->product) + planes * stage_passes(&t->a) +
             run * stage_passes(&t->b),
         run * ceil(pairs / choice->shares) * own_pair + steps * STEP_CYCLES,
-        issue * sqrt(choice->producers) + (copies_only ? 0 : steps * MEMORY_CYCLES),
+        issue * sqrt(choice->producers) + (copies_only ? 0 : steps * HELD_LATENCY),
+        planes * copy_cycles(&t->a) + run * copy_cycles(&t->b),
         steps * MEMORY_CYCLES / (t->stages - 1),
         (planes * stage_traffic(&t->a, a, t->a_lead) + run * stage_traffic(&t->b, b, 0)) /
             L2_BYTES_PER_CYCLE,
         memory_cycles,
     };
-    return overlapped(limits, sizeof limits / sizeof *limits);
+    return vox_overlapped(limits, sizeof limits / sizeof *limits);
 }
 
 double vox_gradient_seconds(const vox_device *device, const vox_problem *problem,
                             const vox_gradient_tiling *t) {
     const vox_device_info *gpu = &device->info;
-    const double cycle = cycle_seconds(gpu), turns = ceil((double)t->walk.items / t->splits);
+    const double cycle = vox_cycle_seconds(gpu), turns = ceil((double)t->walk.items / t->splits);
     const double waves = ceil((double)t->product.parts / gpu->processors);
-    const double memory = vox_problem_bytes(problem) / gpu->bytes_per_s / cycle / turns / waves;
-    const double store = 4.0 * t->product.m * t->product.n * t->choice.shares / L2_BYTES_PER_CYCLE;
+    const double memory =
+        vox_problem_bytes(problem) / (BANDWIDTH_SHARE * gpu->bytes_per_s) / cycle / turns / waves;
+    const double store =
+        4.0 * t->product.m * t->product.n * t->choice.shares / STORE_BYTES_PER_CYCLE;
     const double block = turns * item_cycles(problem, t, memory) + MEMORY_CYCLES +
                          (2 * ceil(turns / t->walk.items_per_store) - 1) * store;
     const vox_partials partials = vox_gradient_partials(problem, t);

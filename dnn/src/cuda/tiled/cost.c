@@ -1,55 +1,88 @@
 /* The tiled kernel's cost: the slowest of a multiprocessor's units in each stage, times the stages
  * of its busiest block. Figures are cycles of an H100, at the clock that it holds under load. */
-#include <math.h>
-
+#include "cuda/kernel/cycles.h"
 #include "cuda/tiled/tiling.h"
 
-static const double FLOPS_PER_CYCLE = 4096;
-static const double L2_BYTES_PER_CYCLE = 40;
-static const double LOAD_LATENCY = 1400;
-static const double STAGE_CYCLES = 40, TILE_CYCLES = 500;
-static const double START_SECONDS = 4.5e-6, CLUSTER_SECONDS = 1e-6;
-static const double BANDWIDTH_SHARE = 0.95;
+static const double TENSOR_SHARE = 1.26, OPERAND_CYCLES = 12.5, PIECE_CYCLES = 0.0619;
+static const double L2_BYTES_PER_CYCLE = 490, STRADDLING = 11.8, HOT_FILTER_CYCLES = 16.2;
+static const double LOAD_LATENCY = 310, PAIR_LATENCY = 400, GATHER_LATENCY = 680;
+static const double TMA_LINE = 1.21, TMA_BOX = 2.18, COPY_ACCESS = 0.151, COPY_PIXEL = 4.67,
+                    STREAM_ACCESS = 0.336;
+static const double GATHER_ELEMENT = 0.132, GATHER_ACCESS = 0.0209, GATHER_PIECE = 0.0392;
+static const double STAGE_CYCLES = 120, TILE_CYCLES = 55.3, PHASE_CYCLES = 700, SHIFT_CYCLES = 170;
+static const double DIRECT_STORE = 0.145, SLAB_ELEMENT = 0.0379, SLAB_ACCESS = 0.226,
+                    SCATTERED_STORE = 1.12;
+static const double LONE_CHAIN = 200, LONE_PIECE = 0.08; /* no other consumer fills the wait */
+static const double START_SECONDS = 5.3e-6, CLUSTER_SECONDS = 1.4e-6;
+static const double BANDWIDTH_SHARE = 1.06, UNHIDDEN = 0.153;
 
 static double tensor_cycles(const tiled_shape *shape) {
     const int products = shape->tf32 ? 2 : shape->pieces * (shape->pieces + 1) / 2;
     /* A narrow instruction waits for its operands from shared memory. */
-    const double each = fmax(shape->tile_columns / 2.0, 20 + shape->tile_columns / 4.0);
-    return each * products * shape->fold * shape->depth / 16 * shape->blocks * shape->consumers;
+    const double each =
+        fmax(shape->tile_columns / 2.0 / TENSOR_SHARE, OPERAND_CYCLES + shape->tile_columns / 4.0);
+    const double adding = shape->pieces == 1 ? 0
+                          : shape->consumers > 1
+                              ? PIECE_CYCLES * 64 * shape->tile_columns
+                              : LONE_CHAIN + LONE_PIECE * 64 * shape->tile_columns;
+    return (each * products * shape->fold * shape->depth / 16 + adding) * shape->blocks *
+           shape->consumers;
 }
 
-/* What the producers spend on one side's elements. */
-static double loading_cycles(const tiled_access *access, double elements) {
-    switch (access->mode) {
-    case TILED_COPY:
-    case TILED_STREAM: return elements / access->vector * 0.25;
-    case TILED_GATHER: return elements * (0.06 + 0.08 / access->vector);
-    default: return elements / access->width;
+/* What one side of a stage asks of the producers and of L2. */
+typedef struct load {
+    double tma, threads, bytes;
+} load;
+
+static load load_of(const tiled_product *product, const tiled_shape *shape, bool b) {
+    const tiled_access *access = b ? &shape->b : &shape->a;
+    const tiled_tensor *tensor = b ? &product->b : &product->a;
+    const bool filter = access->mode == TILED_FILTER;
+    const double count = b ? (double)shape->tile_columns / shape->cluster : TILED_ROWS(*shape);
+    const double elements = count * shape->depth * (filter ? shape->fold * shape->pieces : 1);
+    load l = {.bytes =
+                  elements * (filter ? TILED_TERM_BYTES(*shape)
+                                     : (double)vox_dtype_size(vox_input_dtype(product->problem)))};
+    if (filter && shape->resident) return (load){0};
+    if (access->mode == TILED_GATHER) {
+        l.threads = elements * (GATHER_ELEMENT + GATHER_ACCESS / access->vector +
+                                GATHER_PIECE * (shape->pieces - 1));
+    } else if (access->mode == TILED_COPY) {
+        l.threads = elements * (COPY_ACCESS / access->vector + COPY_PIXEL / access->width);
+    } else if (access->mode == TILED_STREAM) {
+        l.threads = elements * STREAM_ACCESS / access->vector;
+    } else {
+        const bool planar = access->mode == TILED_PLANAR;
+        const bool along_terms = filter && (product->conv.pass == VOX_FORWARD || shape->tf32);
+        const int line = planar ? 64 : along_terms ? shape->depth : access->width;
+        l.tma = elements / line * (TMA_LINE + TMA_BOX / (product->gradient ? shape->depth : count));
+        /* Lines that start anywhere touch more sectors and more of L2's own lines. */
+        if (!planar && tensor->channels > line && tensor->channels % 16) l.bytes *= STRADDLING;
     }
+    return l;
 }
 
 static double stage_cycles(const tiled_product *product, const tiled_shape *shape) {
-    const double a = TILED_ROWS(*shape) * shape->depth, b = shape->tile_columns * shape->depth;
-    const double element_bytes = (double)vox_dtype_size(vox_input_dtype(product->problem));
-    const double bytes =
-        a * element_bytes + b *
-                                (product->gradient
-                                     ? element_bytes
-                                     : TILED_TERM_BYTES(*shape) * shape->pieces * shape->fold) /
-                                shape->cluster;
-    const double loading =
-        loading_cycles(&shape->a, a) + loading_cycles(&shape->b, b * shape->fold);
-    const double latency = LOAD_LATENCY / (shape->producers > 1 ? shape->teams : shape->stages - 1);
-    return STAGE_CYCLES +
-           fmax(fmax(tensor_cycles(shape), bytes / L2_BYTES_PER_CYCLE), fmax(loading, latency));
+    const load a = load_of(product, shape, false), b = load_of(product, shape, true);
+    const double latency = LOAD_LATENCY + (shape->cluster > 1 ? PAIR_LATENCY : 0);
+    const double limits[] = {
+        tensor_cycles(shape),
+        (a.bytes + b.bytes) / L2_BYTES_PER_CYCLE,
+        a.tma + b.tma,
+        a.threads + b.threads + (shape->producers > 1 ? GATHER_LATENCY / shape->teams : 0),
+        latency / (shape->stages - (shape->pieces > 1 ? 1 : 2)),
+    };
+    return STAGE_CYCLES + vox_overlapped(limits, sizeof limits / sizeof *limits);
 }
 
 static double store_cycles(const tiled_product *product, const tiled_shape *shape) {
     const tiled_access *out = &shape->out;
     const bool scattered = product->gradient && !shape->partial && out->vector == 1 &&
                            product->out.matrix.digit_stride[0] != 1;
-    const double each = scattered ? 1 : out->mode == TILED_DIRECT ? 0.13 : 0.04 + 0.1 / out->vector;
-    return TILE_CYCLES + (3 - shape->consumers) * each * TILED_ROWS(*shape) * shape->tile_columns;
+    const double each = scattered                   ? SCATTERED_STORE
+                        : out->mode == TILED_DIRECT ? DIRECT_STORE
+                                                    : SLAB_ELEMENT + SLAB_ACCESS / out->vector;
+    return (3 - shape->consumers) * each * TILED_ROWS(*shape) * shape->tile_columns;
 }
 
 /* The share of the depth taps that tiles do not skip as padding. */
@@ -72,7 +105,7 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
                      const tiled_tiling *tiling) {
     const tiled_shape *shape = &tiling->shape;
     const vox_device_info *info = &device->info;
-    const double cycle = FLOPS_PER_CYCLE * info->processors / info->flops_per_s[0];
+    const double cycle = vox_cycle_seconds(info);
     const double waves =
         ceil((double)tiling->schedule.items * shape->cluster / tiling->launch.grid[0]);
     const double longest = ceil((double)tiling->stages / tiling->schedule.splits.value);
@@ -80,10 +113,15 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     const double stages = mean * waves + (product->phases > 1 ? mean : longest - mean);
     const double stage = stage_cycles(product, shape), store = store_cycles(product, shape);
     const double hidden = shape->shifts > 1 ? fmin(store, (mean * stage + store) / 2) : 0;
-    const double busy = cycle * (stages * stage + waves * store - (waves - 1) * hidden);
+    const double overhead = TILE_CYCLES + (product->phases > 1 ? PHASE_CYCLES : 0) +
+                            (shape->shifts > 1 ? SHIFT_CYCLES : 0);
+    const double busy = stages * stage + waves * (overhead + store) - (waves - 1) * hidden;
+    const double filter_reads =
+        product->gradient || shape->resident ? 0 : (double)tiling->schedule.spans / shape->cluster;
+    const double working = cycle * fmax(busy, filter_reads * HOT_FILTER_CYCLES);
     const double memory =
         vox_problem_bytes(product->problem) / (BANDWIDTH_SHARE * info->bytes_per_s);
-    double seconds = START_SECONDS + fmax(busy, memory) + 0.1 * fmin(busy, memory);
+    double seconds = START_SECONDS + fmax(working, memory) + UNHIDDEN * fmin(working, memory);
     if (shape->cluster > 1) seconds += CLUSTER_SECONDS;
     if (shape->partial) seconds += vox_reduce_seconds(device, product->problem, &tiling->partials);
     if (tiling->packs) {

@@ -100,7 +100,7 @@ template <typename Side> VOX_INLINE pixel corner_of(const tiled_argument &args, 
 
 template <typename Side> VOX_INLINE u32 bytes_by_tma(const tile &t) {
     if (Side::BY_THREADS) return 0;
-    if (!GRADIENT) return Side::WINDOWED ? A_BYTES : S.pieces * S.fold * B_BYTES;
+    if (!GRADIENT) return Side::WINDOWED ? A_BYTES : t.loads_b * S.pieces * S.fold * B_BYTES;
     const int left = Side::WINDOWED ? TAPS * CHUNKS - t.row_tile * Side::BOXES
                                     : (S.columns - t.column + Side::WIDTH - 1) / Side::WIDTH;
     return min(max(left, 0), (int)Side::BOXES) * Side::BOX_BYTES;
@@ -155,7 +155,7 @@ VOX_INLINE void load_filter(const tiled_argument &args, const tile &t, int step,
         const int column = t.column + i % BOXES * B::WIDTH;
         int at[5] = {TURNS ? column : b.channel, args.first_tap + tap * args.tap_step,
                      TURNS ? b.channel : column, t.group, i / BOXES % S.pieces};
-        load_shared_box(stage_address(stage) + B::START + i * (B_BYTES / BOXES), B_BYTES / BOXES,
+        load_shared_box(b_address(stage, step) + i * (B_BYTES / BOXES), B_BYTES / BOXES,
                         &args.b_map, at, 2, stage);
     }
 }
@@ -164,7 +164,7 @@ VOX_INLINE void load_by_tma(const tiled_argument &args, const tile &t, const spa
                             u32 stage) {
     mbarrier_arrive_expect(full_barrier(stage), bytes_by_tma<A>(t) + bytes_by_tma<B>(t));
     if (!A::BY_THREADS) load_boxes<A>(args, t, pixels, step, stage);
-    if (!GRADIENT) load_filter(args, t, step, stage);
+    if (!GRADIENT && t.loads_b) load_filter(args, t, step, stage);
     if (GRADIENT && !B::BY_THREADS) load_boxes<B>(args, t, pixels, step, stage);
 }
 
@@ -295,7 +295,7 @@ template <typename Side> struct thread_loader {
                     else if (Side::ACROSS)
                         from = line + IN_BYTES * within;
                     else if (within > 0)
-                        from += IN_BYTES * Side::VECTOR * stride;
+                        from = opaque(from + IN_BYTES * Side::VECTOR * stride);
                     if constexpr (ASYNCHRONOUS) {
                         copy_async<2 * RUN>(place_of(stage, job, i), valid ? from : matrix.data,
                                             valid ? 2 * RUN : 0);

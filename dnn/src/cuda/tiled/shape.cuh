@@ -60,6 +60,7 @@ typedef struct tiled_shape {
     int pieces; /* 1, or the 2 or 3 bf16 pieces of an f32 */
     int tf32;   /* f32 is rounded to TF32 instead, in one piece */
     int stages;
+    int resident;         /* the steps of a filter that stays in shared memory, if it does */
     int producers, teams; /* warpgroups that load, and the teams in which they take turns */
     int consumer_registers, producer_registers; /* 0: all threads have the same number */
     int cluster; /* 2: blocks pair up on adjacent row tiles, and each loads half of B for both */
@@ -112,12 +113,15 @@ typedef struct tiled_argument {
 #define TILED_A_BYTES(shape) (TILED_TERM_BYTES(shape) * TILED_ROWS(shape) * (shape).depth)
 #define TILED_B_BYTES(shape) (TILED_TERM_BYTES(shape) * (shape).tile_columns * (shape).depth)
 
-/* A stage holds A's pieces, then B's pieces for each folded tap. */
+/* A step of B is its pieces for each folded tap. A stage holds A's pieces and then a step of B,
+ * unless all of those are resident, after the stages. Folded taps read up to 16 lines past A. */
+#define TILED_STEP_BYTES(shape)                                                                    \
+    (((shape).pieces * (shape).fold * TILED_B_BYTES(shape) + 1023) / 1024 * 1024)
 #define TILED_STAGE_BYTES(shape)                                                                   \
-    (((shape).pieces * (TILED_A_BYTES(shape) + (shape).fold * TILED_B_BYTES(shape)) + 1023) /      \
-     1024 * 1024)
+    ((shape).pieces * TILED_A_BYTES(shape) +                                                       \
+     ((shape).resident ? 2048 * ((shape).fold > 1) : TILED_STEP_BYTES(shape)))
 
-/* After the stages come a slab of output for each consumer, two barriers for each stage and
+/* Then come a slab of output for each consumer, two barriers for each stage and
  * one for each shift. */
 #define TILED_SLABS_BYTES(shape)                                                                   \
     ((shape).out.mode == TILED_DIRECT ? 1024                                                       \

@@ -19,6 +19,7 @@ enum {
     TERM_BYTES = TILED_TERM_BYTES(S),
     A_BYTES = TILED_A_BYTES(S),
     B_BYTES = TILED_B_BYTES(S),
+    STEP_BYTES = TILED_STEP_BYTES(S),
     STAGE_BYTES = TILED_STAGE_BYTES(S),
 };
 
@@ -87,6 +88,7 @@ struct tile {
     tap_range taps[3]; /* likewise */
     int begin, end;    /* its stages of the reduction */
     bool exists;
+    bool loads_b; /* a resident filter comes with the block's first tile */
 };
 
 /* Drops the depth taps that meet only zero padding in all of the cluster's tiles. */
@@ -111,6 +113,7 @@ VOX_INLINE void skip_empty_planes(const tiled_argument &args, tile &t) {
 VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
     const tiled_schedule &schedule = args.schedule;
     tile t;
+    t.loads_b = !S.resident || item == blockIdx.x;
     t.column = (int)vox_take_digit(item, schedule.column_tiles) * COLUMNS;
     t.taps[2] = taps_of<2>(args, item);
     t.taps[1] = taps_of<1>(args, item);
@@ -181,8 +184,13 @@ struct ring {
 
 VOX_INLINE u32 stage_address(u32 stage) { return dynamic_shared() + stage * STAGE_BYTES; }
 
+VOX_INLINE u32 b_address(u32 stage, int step) {
+    return S.resident ? stage_address(S.stages) + step * STEP_BYTES
+                      : stage_address(stage) + S.pieces * A_BYTES;
+}
+
 VOX_INLINE u32 slab_address(int warpgroup) {
-    return stage_address(S.stages) + warpgroup * TILED_SLAB_BYTES;
+    return stage_address(S.stages) + S.resident * STEP_BYTES + warpgroup * TILED_SLAB_BYTES;
 }
 
 /* Completes when a stage has been loaded. */

@@ -56,24 +56,28 @@ static void shortlist(search *s, const candidate *c) {
     vox_shortlist_add(&s->list, &variant, whole);
 }
 
-/* Makes the choice `best` if it is cheaper. False if it does not fit. */
+/* Makes the choice `best` if it is accurate and cheaper. False if it does not fit. */
 static bool try_choice(const search *s, tiled_choice choice, tiled_tiling *tiling,
                        candidate *best) {
     if (!tiled_settle(s->device, s->product, &choice, tiling)) return false;
+    if (choice.splits < tiling->least_splits) return true;
     const double seconds = tiled_seconds(s->device, s->product, tiling);
     if (seconds < best->seconds) *best = (candidate){choice, seconds};
     return true;
 }
 
-/* Tries the choice whole, and split so as to fill each of the first few waves. */
+/* Tries the choice whole, and split so as to fill each of the first few waves that are allowed. */
 static void try_splits(const search *s, tiled_choice choice, candidate *whole, candidate *split) {
     enum { WAVES = 3 };
     tiled_tiling tiling;
     choice.splits = 1;
     if (!try_choice(s, choice, &tiling, whole)) return;
     const int64_t tiles = tiling.tiles, stages = tiling.stages;
-    for (int64_t waves = 1; waves <= WAVES; waves++) {
-        const int64_t most = waves * s->device->info.processors / tiles;
+    const int64_t processors = s->device->info.processors;
+    const int64_t first =
+        tiling.least_splits > 1 ? tiling.least_splits * tiles / processors + 1 : 1;
+    for (int64_t waves = first; waves < first + WAVES; waves++) {
+        const int64_t most = waves * processors / tiles;
         const int64_t share = vox_max(vox_ceil_div(stages, vox_max(most, 1)), LEAST_SPLIT_STAGES);
         if (vox_ceil_div(stages, share) <= choice.splits) continue;
         choice.splits = (int32_t)vox_ceil_div(stages, share);

@@ -11,9 +11,9 @@ enum {
 };
 
 /* Adds the products of A's and B's pieces of these ranks. */
-VOX_INLINE void multiply(float *sums, u32 stage, int consumer, int a_piece, int b_piece) {
+VOX_INLINE void multiply(float *sums, u32 stage, int step, int consumer, int a_piece, int b_piece) {
     const u32 a = stage_address(stage) + consumer * (A_BYTES / S.consumers) + a_piece * A_BYTES;
-    const u32 b = stage_address(stage) + B::START + b_piece * B_BYTES;
+    const u32 b = b_address(stage, step) + b_piece * B_BYTES;
 #pragma unroll
     for (int tap = 0; tap < S.fold; tap++)
 #pragma unroll
@@ -27,7 +27,7 @@ VOX_INLINE void multiply(float *sums, u32 stage, int consumer, int a_piece, int 
 }
 
 /* The smallest products come first, so that the tensor core's truncation costs them nothing. */
-VOX_INLINE void start_stage(float *sums, const ring &r, int consumer) {
+VOX_INLINE void start_stage(float *sums, const ring &r, int step, int consumer) {
     mbarrier_wait(full_barrier(r.stage), r.parity);
     if (COPIES) fence_async_proxy();
     pin<HELD>(sums);
@@ -36,7 +36,7 @@ VOX_INLINE void start_stage(float *sums, const ring &r, int consumer) {
     for (int rank = S.pieces - 1; rank >= 0; rank--)
 #pragma unroll
         for (int piece = 0; piece <= rank; piece++)
-            multiply(sums, r.stage, consumer, piece, rank - piece);
+            multiply(sums, r.stage, step, consumer, piece, rank - piece);
     wgmma_commit();
 }
 
@@ -51,7 +51,7 @@ VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consum
     u32 previous = 0;
 #pragma unroll 1
     for (int step = t.begin; step < t.end; step++, r.advance()) {
-        start_stage(sums, r, consumer);
+        start_stage(sums, r, step, consumer);
         wgmma_wait<1>();
         if (step > t.begin) release_stage(previous);
         previous = r.stage;
@@ -68,7 +68,7 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
     float chain[HELD] = {};
 #pragma unroll 1
     for (int step = t.begin; step < t.end; step++, r.advance()) {
-        start_stage(chain, r, consumer);
+        start_stage(chain, r, step, consumer);
         wgmma_wait<0>();
         pin<HELD>(chain);
         release_stage(r.stage);

@@ -1,5 +1,7 @@
 #include "cuda/tiled/tiling.h"
 
+#include <math.h>
+
 /* Registers: of four threads together, of one, and what each role needs beside its data. */
 enum {
     REGISTERS = 512,
@@ -16,6 +18,7 @@ enum {
     LEAST_WIDTH = 16,
     MOST_LINE_BYTES = 128,
     MOST_HALO = 16,
+    MOST_RESIDENT_BYTES = 96 << 10,
     MOST_BLOCKS = 4,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES + 16,
     MOST_COUNT = INT32_MAX - 4096,
@@ -86,9 +89,22 @@ static bool settle_registers(tiled_shape *shape) {
     return false;
 }
 
-static bool settle_stages(const vox_device *device, tiled_tiling *tiling) {
+/* All blocks would fetch a small filter from the same few slices of L2, which cannot keep up. It
+ * stays in shared memory if every tile takes the same steps through it. */
+static int resident_steps(const tiled_product *product, const tiled_shape *shape) {
+    if (product->gradient || shape->partial || shape->cluster > 1 || shape->taps[0] > 1 ||
+        product->phases > 1 || product->conv.groups > 1 || shape->columns > shape->tile_columns)
+        return 0;
+    const int64_t steps = product->taps / shape->fold * vox_ceil_div(shape->channels, shape->depth);
+    return steps <= MOST_RESIDENT_BYTES / TILED_STEP_BYTES(*shape) ? (int)steps : 0;
+}
+
+static bool settle_stages(const vox_device *device, const tiled_product *product,
+                          tiled_tiling *tiling) {
     tiled_shape *shape = &tiling->shape;
-    const int fixed = TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
+    shape->resident = resident_steps(product, shape);
+    const int fixed =
+        shape->resident * TILED_STEP_BYTES(*shape) + TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
     shape->stages = (int)vox_min(
         ((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape), TILED_MOST_STAGES);
     shape->stages -= shape->stages % shape->teams;
@@ -97,7 +113,7 @@ static bool settle_stages(const vox_device *device, tiled_tiling *tiling) {
         .shared_bytes = (unsigned)(shape->stages * TILED_STAGE_BYTES(*shape) + fixed),
         .overlaps_previous = true,
     };
-    return shape->stages >= 3;
+    return shape->stages >= (shape->pieces > 1 ? 2 : 3); /* one chain holds two stages at once */
 }
 
 /* Where the planes that a tile reads outgrow L2, tiles at one place in successive planes run
@@ -167,6 +183,21 @@ static unsigned cluster_count(const vox_device *device, const tiled_product *pro
     return (unsigned)blocks;
 }
 
+/* The tensor core truncates, which loses about 2^-25 of a sum with each instruction. A chain ends
+ * before that rivals the output's own rounding, or the error of a plain f32 sum of all the terms.
+ */
+static int64_t longest_chain(const tiled_product *product, const tiled_tiling *tiling) {
+    const tiled_shape *shape = &tiling->shape;
+    const vox_dtype dtype = product->problem->operand[vox_problem_output(product->problem)].dtype;
+    const int stage_terms = shape->depth * shape->fold;
+    if (shape->pieces > 1) return tiling->stages;
+    const double rounding = dtype == VOX_BF16                 ? 16384
+                            : dtype == VOX_F16 || shape->tf32 ? 4096
+                                                              : 1024;
+    const double instructions = fmax(rounding, 2 * sqrt((double)tiling->stages * stage_terms));
+    return vox_max((int64_t)instructions * 32 / TILED_TERM_BYTES(*shape) / stage_terms, 1);
+}
+
 bool tiled_settle(const vox_device *device, const tiled_product *product,
                   const tiled_choice *choice, tiled_tiling *tiling) {
     *tiling = (tiled_tiling){.shape = product->shape, .out = product->out};
@@ -194,10 +225,11 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
     const bool shares =
         (b == TILED_FILTER || b == TILED_FLAT || b == TILED_PLANAR) && device->info.processors > 1;
     if (shape->cluster > 1 && !shares) return false;
-    if (!settle_registers(shape) || !settle_stages(device, tiling) ||
+    if (!settle_registers(shape) || !settle_stages(device, product, tiling) ||
         !settle_schedule(device, product, choice->splits, tiling))
         return false;
     if (shape->shifts > 1 && shape->pieces > 1) return false; /* short chains need company */
+    tiling->least_splits = vox_ceil_div(tiling->stages, longest_chain(product, tiling));
     tiling->launch.cluster[0] = (unsigned)shape->cluster;
     tiling->launch.grid[0] = cluster_count(device, product, tiling) * tiling->launch.cluster[0];
     return true;

@@ -15,9 +15,10 @@ typedef struct tiled_tiling {
     tiled_shape shape;
     tiled_schedule schedule;
     vox_launch launch;
-    int64_t tiles;  /* of one split */
-    int64_t stages; /* in the longest reduction */
-    bool packs;     /* the filter */
+    int64_t tiles;        /* of one split */
+    int64_t stages;       /* in the longest reduction */
+    int64_t least_splits; /* that keep the sums accurate */
+    bool packs;           /* the filter */
     vox_partials partials;
     tiled_tensor out;
 } tiled_tiling;
