@@ -14,6 +14,11 @@ static const path paths[] = {
     {"chanwise[staged_1x4x2]", "c=2,k=2,groups=2,in=3x9x3,filter=3x3x3,pad=1,residual=yes,align=4"},
     {"chanwise[staged_2x2x4]", "c=54,k=54,groups=54,in=4x7x12,filter=3x3x3,pad=1,dtype=bf16,"
                                "layout=ndhwc,bias=f32,residual=yes,activation=silu"},
+    /* The same rows, from several source channels and in blocks narrower than a row. */
+    {"chanwise[direct_1x2x2]",
+     "c=2,k=6,groups=2,in=3x5x7,filter=3x3x3,pad=1,dtype=bf16,pass=bwd_data"},
+    {"chanwise[direct_1x1x1]",
+     "c=2,k=2,groups=2,in=3x1101,filter=3x3,pad=1,dtype=f16,pass=bwd_filter"},
     /* Tensor cores, with bands that are dilated, off centre or one tap wide. */
     {"chanwise[banded_1x16x16]", "c=3,k=6,groups=3,in=5x19x24,filter=5x4x5,pad=2,dtype=bf16,"
                                  "scale=yes,bias=yes,residual=yes"},

@@ -20,6 +20,7 @@ typedef struct chanwise_tile {
     int bytes;
     int table, batches; /* where the copies' offsets lie in shared memory, and how many batches */
     long long span;     /* the tensor's bytes, where rows are skewed */
+    int zeros;          /* the offset of a row of them, where rows are joined */
     /* For banded kernels: where two planar copies lie if the tile is not planar, and the pitches
      * of whichever is. */
     int planar, planar_channel_pitch, planar_row_pitch;

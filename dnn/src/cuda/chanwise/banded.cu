@@ -143,6 +143,7 @@ VOX_INLINE float read_vector(const chanwise_arguments &a, float *sums, u32 addre
 /* Stores the block's outputs. What each thread takes in each round is kept in a table. */
 struct writer {
     static constexpr int ROUNDS = ceil_div(TILE_H * TILE_W / 32, OUT_VECTOR);
+    static constexpr int UNROLLED = ROUNDS < 4 ? ROUNDS : 4;
     struct alignas(sizeof(offset_t) * (HAS_RESIDUAL ? 4 : 2)) entry {
         offset_t offset[1 + HAS_RESIDUAL]; /* in the output and the residual */
         u16 word, channel;                 /* of its first sum, in the first buffer */
@@ -167,12 +168,13 @@ struct writer {
             view_offset(added, block.n, block.channel, block.d, block.h, block.w) * OUT_BYTES;
 #pragma unroll 1
         for (int round = 0; round < ROUNDS; round++) {
-            const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
+            worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
+            const bool inside = at.channel < (int)a.lanes.value && has_outputs(a, block, at);
+            if (!inside) at = {};
             entry made = {{}, (u16)(sum_address(a, at.channel, at.h, at.w) / 4), (u16)at.channel};
             made.offset[HAS_RESIDUAL] = (offset_t)view_offset(added, 0, at.channel, 0, at.h, at.w);
-            made.offset[0] = at.channel < (int)a.lanes.value && has_outputs(a, block, at)
-                                 ? (offset_t)view_offset(out, 0, at.channel, 0, at.h, at.w)
-                                 : NOWHERE;
+            made.offset[0] =
+                inside ? (offset_t)view_offset(out, 0, at.channel, 0, at.h, at.w) : NOWHERE;
             entry_at(round) = made;
         }
     }
@@ -196,26 +198,40 @@ struct writer {
         }
     }
 
-    __device__ __forceinline__ void write(int step) {
-        const u32 buffer = buffer_of(a, step);
-        plane = opaque(plane);
-#pragma unroll 1
-        for (int round = 0; round < ROUNDS; round++) {
-            const entry at = entry_at(round);
-            if (at.offset[0] == NOWHERE) continue;
-            output_vector vector;
-            vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
-            float sums[OUT_VECTOR];
-            if (read_vector(a, sums, buffer + 4 * at.word) != 0) {
-                recompute(round, step);
-                read_vector(a, sums, buffer + 4 * at.word);
-            }
-            channel_terms terms[STEP_CHANNEL];
+    /* Has no branch, so that the compiler can spread it among the products. */
+    __device__ __forceinline__ bool write_if_finite(int round, int step, bool even_if_not) const {
+        const entry at = entry_at(round);
+        const bool wanted = step >= LAG && at.offset[0] != NOWHERE;
+        output_vector vector;
+        if (wanted) vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
+        float sums[OUT_VECTOR];
+        const bool is_finite = read_vector(a, sums, buffer_of(a, step) + 4 * at.word) == 0;
+        channel_terms terms[STEP_CHANNEL];
 #pragma unroll
-            for (int i = 0; i < STEP_CHANNEL; i++)
-                terms[i] = load_channel_terms(a.conv, block.channel + at.channel + i);
-            vector.store(a.conv, plane, at.offset[0], sums, terms);
+        for (int i = 0; i < STEP_CHANNEL; i++)
+            terms[i] = load_channel_terms(a.conv, block.channel + at.channel + i);
+        vector.store(a.conv, plane, at.offset[0], sums, terms,
+                     wanted && (is_finite || even_if_not));
+        return is_finite || !wanted;
+    }
+
+    /* Returns a bit for each round that is still to be written. */
+    __device__ __forceinline__ u32 write(int step) {
+        u32 doubtful = 0;
+        plane = opaque(plane);
+#pragma unroll UNROLLED
+        for (int round = 0; round < ROUNDS; round++)
+            if (!write_if_finite(round, step, false)) doubtful |= 1u << round;
+        return doubtful;
+    }
+
+    __device__ __forceinline__ void finish_plane(int step, u32 doubtful) {
+#pragma unroll 1
+        for (; doubtful; doubtful &= doubtful - 1) {
+            recompute(__ffs(doubtful) - 1, step);
+            write_if_finite(__ffs(doubtful) - 1, step, true);
         }
+        if (step < LAG) return;
         plane += output_of(a.conv).stride[2] * (SPACING * OUT_BYTES);
         residual += a.conv.residual.stride[2] * (SPACING * OUT_BYTES);
     }
@@ -229,7 +245,7 @@ CHANWISE_KERNEL(chanwise_banded) {
     stage_filters(a, block);
 
     const worker_place worker = place_worker(a, threadIdx.x / 32);
-    const bool works = has_outputs(a, block, worker);
+
     const planar_tile<source_format> source(
         a.source, source_channel(worker.channel), worker,
         threadIdx.x % 16 + threadIdx.x / 16 % 2 * (TAPS_H > 1 ? axis_h().dilation : 0), 0);
@@ -241,27 +257,23 @@ CHANWISE_KERNEL(chanwise_banded) {
     plane_sums sums;
     const u32 own_sums = opaque(sum_address(a, worker.channel, worker.h + threadIdx.x % 32 / 4,
                                             worker.w + threadIdx.x % 4 * 2));
-    int step = planes.begin - source.DELAY;
+    if (source.DELAY) source.transpose(planes.acquire(planes.begin), planes.begin);
+    int step = planes.begin;
 #pragma unroll 1
     for (; step < planes.end; step++) {
-        const int loaded = step + source.DELAY;
-        const u32 stage = planes.acquire(loaded);
-        const auto move_data = [&] {
-            if (loaded < planes.end) source.transpose(stage, loaded);
-            if (step > LAG) output.write(step - 1);
-        };
-        if (!is_late(a)) move_data();
-        if (works && step >= planes.begin) {
-            sums.roll();
-            sums.add_products(filter, source, stage, step);
-            sums.leave(a, own_sums + buffer_of(a, step));
-        }
-        if (is_late(a)) move_data();
+        const u32 stage = planes.acquire(step + source.DELAY);
+        if (!is_late(a)) source.transpose(stage, step + 1);
+        const u32 doubtful = output.write(step - 1);
+        sums.roll();
+        sums.add_products(filter, source, stage, step);
+        sums.leave(a, own_sums + buffer_of(a, step));
+        output.finish_plane(step - 1, doubtful);
+        if (is_late(a)) source.transpose(stage, step + 1);
     }
 #pragma unroll 1
     for (; step <= block.steps + LAG; step++) {
         __syncthreads();
-        if (step > LAG) output.write(step - 1);
+        output.finish_plane(step - 1, output.write(step - 1));
         sums.roll();
         sums.leave(a, own_sums + buffer_of(a, step));
     }

@@ -16,6 +16,16 @@ struct gradient_planes {
         }
     }
 
+    /* An exponent of all ones carries into the sign's bit. */
+    __device__ __forceinline__ bool are_finite() const {
+        constexpr u32 ONE = IN_DTYPE == VOX_F16 ? 0x04000400 : 0x00800080, SIGNS = 0x80008000;
+        u32 carries = 0;
+#pragma unroll
+        for (int i = 0; i < SLOTS * 2 * STRIPS; i++)
+            carries |= (at[i / (2 * STRIPS)][i % (2 * STRIPS)] & (SIGNS - ONE)) + ONE;
+        return !__any_sync(~0u, carries & SIGNS);
+    }
+
     __device__ __forceinline__ void load(u32 address) {
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++)
@@ -111,7 +121,8 @@ CHANWISE_KERNEL(chanwise_banded_gradient) {
             y.roll();
             if (step < block.steps) y.load(gradient.address(planes.gradient_in(stage), step, 0, 0));
             if (HAS_BIAS_GRADIENT) sums.add_to_bias(y.at[LAG]);
-            sums.add_products(y, source, stage, step);
+            if (!planes.is_padding(step) || !y.are_finite())
+                sums.add_products(y, source, stage, step);
         }
         if (is_late(a)) move_data();
     }

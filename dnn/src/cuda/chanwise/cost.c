@@ -3,74 +3,137 @@
 
 #include "cuda/chanwise/tiling.h"
 
-/* Fitted to timings of many tilings of real layers on an H100. */
+/* Fitted to timings of thousands of tilings of real layers on an H100. Work is in a warp's
+ * instructions, and times are in clocks. */
 static const struct {
-    double launch_us, step_instructions, copy_instructions, read_instructions, store_instructions;
-    double setup_instructions, table_instructions, filter_instructions, sum_instructions;
-    double warps_to_hide, product_clocks, setup_latency, load_latency, step_latency;
-    double halo_share, sector_clocks, short_run_bytes, bandwidth, overlap, whole_waves;
-    double turn_instructions, drain_instructions, filter_latency, shared_share;
-} vox_chanwise_fit = {3,    50,  12,   1.5, 3, 300,  50, 30,  4,  0.5, 3.3, 1500,
-                      1300, 150, 0.15, 0.7, 8, 0.95, 3,  0.5, 14, 70,  900, 1.1};
-#define FIT vox_chanwise_fit
+    double launch, reduce_launch, reduce_slice;
+    double setup_work, table_work, filter_work, sum_work, band_work, setup_time, filter_time;
+    double step_work, copy_work, skew_work, read_work, store_work, staged_work, turn_work;
+    double drain_work, lone_product_work, gradient_product_work, product_work;
+    double matrix_time, lone_work_time, lone_matrix_time, step_time, load_time, barrier_time;
+    double shared_time, lockstep, unit_overlap, even_schedulers, even_processors;
+    double halo_share, sector_time, split_store_time, short_run_bytes, bandwidth, kept_share;
+    double memory_overlap, whole_waves, ramp;
+} FIT = {
+    .launch = 8750,
+    .reduce_launch = 2900,
+    .reduce_slice = 7.9,
+    .setup_work = 51.5,
+    .table_work = 58.5,
+    .filter_work = 21.8,
+    .sum_work = 18,
+    .band_work = 16.8,
+    .setup_time = 579,
+    .filter_time = 317,
+    .step_work = 11.5,
+    .copy_work = 9.82,
+    .skew_work = 46.1,
+    .read_work = 2.33,
+    .store_work = 6.88,
+    .staged_work = 68.3,
+    .turn_work = 87.5,
+    .drain_work = 184,
+    .lone_product_work = 1.11,
+    .gradient_product_work = 1.26,
+    .product_work = 1,
+    .matrix_time = 2.52,
+    .lone_work_time = 0.737,
+    .lone_matrix_time = 10.4,
+    .step_time = 471,
+    .load_time = 937,
+    .barrier_time = 13.6,
+    .shared_time = 0.312,
+    .lockstep = 0.442,
+    .unit_overlap = 1.43,
+    .even_schedulers = 0.319,
+    .even_processors = 0.0786,
+    .halo_share = 0.176,
+    .sector_time = 1.7,
+    .split_store_time = 1.64,
+    .short_run_bytes = 11.1,
+    .bandwidth = 0.937,
+    .kept_share = 0.266,
+    .memory_overlap = 6.44,
+    .whole_waves = 0.348,
+    .ramp = 0.362,
+};
 
-enum { WARP = 32, SCHEDULERS = 4, SECTOR = 32 };
+static const double CLOCK_RATE = 1.98e9;
 
-/* One block's work. Instructions count per warp. */
+#ifndef GRADIENT_SKIP
+#define GRADIENT_SKIP 0.7
+#endif
+enum { WARP = 32, SCHEDULERS = 4, SECTOR = 32, BANKS = 32 };
+
+/* One block's. */
 typedef struct work {
-    double setup_instructions, setup_latency;
-    double step_instructions;
-    double step_arithmetic; /* clocks of one scheduler's f64 or tensor unit */
-    double step_shared;     /* clocks of shared memory */
+    double setup, setup_time;
+    double step;
+    double step_matrices; /* tensor-core instructions */
+    double step_shared;   /* accesses to all banks of shared memory */
 } work;
 
 static double taps_of(const chanwise_job *job) {
     return (double)job->axis[0].taps * job->axis[1].taps * job->axis[2].taps;
 }
 
-static double copies_of(const chanwise_job *job, const chanwise_tile *tile,
-                        const chanwise_format *format) {
-    return (double)tile->bytes / (format->vector * job->bytes);
-}
-
-static double clock_rate(const vox_device_info *info) {
-    (void)info;
-    return 1.75e9;
-}
-
 static void add_staging(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
                         work *w) {
     const chanwise_arguments *a = &l->arguments;
-    const double source = copies_of(job, &a->source, &l->source) / WARP;
-    const double gradient = copies_of(job, &a->gradient, &l->gradient) / WARP;
+    const double source = (double)a->source.batches * CHANWISE_BATCH / WARP;
+    const double gradient = (double)a->gradient.batches * CHANWISE_BATCH / WARP;
     const double warps = (double)l->threads / WARP, planes = job->axis[0].down;
-    const double rounds = planes * ceil(source / warps / 4) + ceil(gradient / warps / 4);
+    const double copies = planes * source + gradient;
     const double taps = taps_of(job) * t->lanes * t->channels * job->summed;
-    w->step_instructions +=
-        warps * (FIT.step_instructions + 2 * rounds * FIT.copy_instructions) +
-        (planes * source + gradient) * FIT.copy_instructions * (l->source.skewed ? 1 : 0.5);
-    w->step_shared += 2.0 * a->stage_bytes / 128 + 2 * (planes * source + gradient);
-    w->setup_instructions +=
-        warps * FIT.setup_instructions + (source + gradient) * FIT.table_instructions;
-    w->setup_latency += FIT.setup_latency;
+    w->step += warps * FIT.step_work * (1 + (planes - 1 + job->is_gradient) / 3) +
+               copies * (FIT.copy_work + l->source.skewed * FIT.skew_work);
+    w->step_shared += a->stage_bytes / 128.0 + 2 * copies;
+    w->setup += warps * FIT.setup_work + (source + gradient) * FIT.table_work;
+    w->setup_time += FIT.setup_time;
     if (job->is_gradient) {
-        w->setup_instructions +=
-            taps * t->rows * t->columns / (is_banded(t) ? 2 : WARP) * FIT.sum_instructions;
-        w->setup_latency += 10.0 * t->rows * t->columns;
+        const double positions = t->rows * t->columns;
+        w->setup += taps / WARP * FIT.sum_work * (8 + positions * (is_banded(t) ? 8 : 1));
+        w->setup_time += 10 * positions;
     } else {
-        w->setup_instructions += taps / WARP * FIT.filter_instructions;
-        w->setup_latency += ceil(taps / l->threads / 16) * FIT.filter_latency;
+        w->setup += taps / WARP * FIT.filter_work;
+        w->setup_time += ceil(taps / l->threads / 8) * FIT.filter_time;
     }
 }
 
-/* The accesses with which a thread reads `columns` of a row; neighbours start `step` apart. */
-static double row_reads(const chanwise_job *job, const chanwise_format *format, int columns,
-                        int step, double *bytes) {
+/* The passes that shared memory makes when each thread of the first warp reads `bytes`. */
+static int read_passes(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
+                       int bytes) {
+    const chanwise_tile *tile = &l->arguments.source;
+    const int pixel = l->source.pixel, rows_first = l->arguments.rows_first;
+    const int lane = job->channels_first ? 0 : 2, first = job->channels_first;
+    int count[3], pitch[3], at[3] = {0};
+    count[lane] = t->lanes;
+    pitch[lane] = pixel ? t->channels * job->bytes : (int)tile->channel_pitch.value;
+    count[first + !rows_first] = t->rows;
+    pitch[first + !rows_first] = advance(job->axis[1], t->height) * (int)tile->row_pitch.value;
+    count[first + rows_first] = t->columns;
+    pitch[first + rows_first] = advance(job->axis[2], t->width) * (pixel ? pixel : 1) * job->bytes;
+    const int together = WARP * 4 / (int)vox_max(bytes, 4);
+    int passes = 0;
+    for (int thread = 0, previous = -1; thread < WARP;) {
+        char words[BANKS] = {0};
+        int most = 0;
+        for (const int end = thread + together; thread < end && at[2] < count[2]; thread++) {
+            const int word = (at[0] * pitch[0] + at[1] * pitch[1] + at[2] * pitch[2]) / 4;
+            if (word != previous) most = (int)vox_max(most, ++words[word % BANKS]);
+            previous = word;
+            for (int i = 0; ++at[i] == count[i] && i < 2; i++) at[i] = 0;
+        }
+        if (most == 0) break;
+        passes += most;
+    }
+    return passes;
+}
+
+/* The elements in each of a thread's reads along a row, if neighbours start `step` apart. */
+static int read_width(const chanwise_job *job, const chanwise_format *format, int step) {
     const int bits = step | 16 / job->bytes;
-    const int width = format->pixel || format->skewed ? 1 : bits & -bits;
-    const int reads = ceil_div(format->margin % width + columns, width);
-    *bytes += reads * fmax(4, (format->pixel ? 1 : step) * job->bytes);
-    return reads;
+    return format->pixel || format->skewed ? 1 : bits & -bits;
 }
 
 static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
@@ -81,26 +144,31 @@ static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const 
     const double taps = turns * axis[0].taps * l->part_taps * axis[2].taps;
     const double products = outputs * taps / (axis[1].up * axis[2].up);
     const double rows = turns * axis[0].down * reach(with_taps(axis[1], l->part_taps), t->height);
-    const int columns = reach(axis[2], t->width);
-    double bytes = 0;
-    double reads = rows * row_reads(job, &l->source, columns, advance(axis[2], t->width), &bytes);
-    bytes *= rows * fmax(1, t->channels * job->bytes / 4.0);
+    const int columns = (int)vox_min(reach(axis[2], t->width), (int64_t)t->width * axis[2].taps);
+    const int width = read_width(job, &l->source, advance(axis[2], t->width));
+    double reads = rows * ceil_div(l->source.margin % width + columns, width);
     double other = job->bytes == 2 ? rows * columns * t->channels : 0;
     if (job->is_gradient) {
-        reads += t->height * row_reads(job, &l->gradient, t->width, t->width, &bytes);
+        reads += (double)t->height * t->width / read_width(job, &l->gradient, t->width);
         other += outputs * (lag_of(axis[0]) + (job->bytes == 2));
-    } else {
-        other += outputs * axis[0].up * (FIT.store_instructions / l->out_vector + 0.5);
-        if (t->kind == CHANWISE_STAGED) other += axis[0].up * (30 + outputs * job->bytes);
-        const double filter_reads = l->resident ? 0 : taps * t->channels * job->sum_bytes / 16;
-        reads += filter_reads;
-        bytes += filter_reads * (job->channels_first ? 16 : 4);
     }
-    const double warps = (double)l->threads / WARP;
+    double passes = reads * read_passes(job, t, l, width * t->channels * job->bytes);
+    if (!job->is_gradient) {
+        const double filter_reads = l->resident ? 0 : taps * t->channels * job->sum_bytes / 16;
+        other += outputs * axis[0].up * (FIT.store_work / l->out_vector + 0.5);
+        if (t->kind == CHANWISE_STAGED)
+            other += axis[0].up * FIT.staged_work * (1 + outputs * job->bytes / 16);
+        reads += filter_reads;
+        passes += filter_reads * (job->channels_first ? 4 : 2);
+    }
     const double *rate = job->device->info.flops_per_s;
-    w->step_instructions += warps * (products + reads * FIT.read_instructions + other + rows);
-    w->step_arithmetic += job->bytes == 8 ? warps * products * rate[1] / rate[2] : 0;
-    w->step_shared += warps * bytes * WARP / 128;
+    const double product = job->bytes == 8     ? rate[1] / rate[2]
+                           : !job->is_gradient ? FIT.product_work
+                           : width > 1         ? FIT.gradient_product_work
+                                               : FIT.lone_product_work;
+    const double warps = (double)l->threads / WARP;
+    w->step += warps * (products * product + reads * FIT.read_work + other + rows);
+    w->step_shared += warps * passes;
 }
 
 static void add_banded(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
@@ -108,41 +176,57 @@ static void add_banded(const chanwise_job *job, const chanwise_tiling *t, const 
     const double warps = (double)l->threads / WARP, strips = t->width / 8.0;
     const double depth = job->axis[0].taps, height = job->axis[1].taps;
     const double turned = l->source.pixel ? l->arguments.stage_bytes / 512.0 : 0;
-    const double stores = job->is_gradient ? 0 : ceil(4 * strips / l->out_vector);
     const double *rate = job->device->info.flops_per_s;
-    w->step_instructions += warps * (strips * (depth * height + 3 * height + 2 * depth) +
-                                     stores * FIT.drain_instructions) +
-                            turned * FIT.turn_instructions;
-    w->step_arithmetic +=
-        warps * strips * depth * height * FIT.product_clocks * fmax(1, 14 * rate[1] / rate[0]);
-    w->step_shared += warps * (2 * height * (strips + 1) + 10 * strips) + 10 * turned;
-    w->setup_instructions += warps * 8 * depth * height;
+    double matrices = strips * depth * height;
+    if (job->is_gradient) {
+        w->step += warps * strips * (height + 2 * depth);
+        w->step_shared += warps * strips * (4 * height + 2);
+    } else {
+        matrices += strips * depth * (job->axis[1].taps % 2) / 2;
+        w->step += warps * (ceil(4 * strips / l->out_vector) * FIT.drain_work +
+                            l->folded * 2 * depth * height);
+        w->step_shared += warps * (2 * height * (strips + 1) + 10 * strips);
+        w->setup += warps * FIT.band_work * depth * height;
+    }
+    w->step += warps * matrices + turned * FIT.turn_work;
+    w->step_matrices += warps * matrices * fmax(1, 14 * rate[1] / rate[0]);
+    w->step_shared += 8 * turned;
 }
 
-static double blend(double a, double b) {
-    return pow(pow(a, FIT.overlap) + pow(b, FIT.overlap), 1 / FIT.overlap);
+/* Between the larger of two times and their sum. */
+static double blend(double a, double b, double overlap) {
+    const double larger = fmax(a, b);
+    return larger + pow(fmin(a, b) / larger, overlap) * larger / overlap;
 }
+
+/* Rounds up, less the share `even` of the difference. */
+static double soft_ceil(double x, double even) { return ceil(x) - even * (ceil(x) - fmax(x, 1)); }
 
 /* The clocks in which a multiprocessor finishes that many blocks side by side. */
-static double wave_clocks(const chanwise_tiling *t, const chanwise_layout *l, const work *w,
-                          double blocks, double steps) {
-    const double warps = blocks * l->threads / WARP;
-    const double share = (ceil(warps / SCHEDULERS) + FIT.warps_to_hide) * blocks / warps;
-    const double busy = blend(fmax(w->step_instructions, w->step_arithmetic) * share,
-                              w->step_shared * blocks * FIT.shared_share);
-    const double step = blend(busy + FIT.step_latency / blocks, FIT.load_latency / (t->stages - 1));
-    return steps * step + w->setup_instructions * share + w->setup_latency / sqrt(blocks);
+static double wave_time(const chanwise_tiling *t, const chanwise_layout *l, const work *w,
+                        double blocks, double steps) {
+    const double warps = (double)l->threads / WARP;
+    const double share = soft_ceil(blocks * warps / SCHEDULERS, FIT.even_schedulers) / warps;
+    const double issue = w->step * share, matrices = w->step_matrices * FIT.matrix_time * share;
+    const double lone =
+        (w->step * FIT.lone_work_time + w->step_matrices * FIT.lone_matrix_time) / warps +
+        FIT.step_time + FIT.barrier_time * warps;
+    const double moving = blend(issue, w->step_shared * blocks * FIT.shared_time, FIT.unit_overlap);
+    const double busy =
+        blend(moving, matrices, FIT.unit_overlap) + FIT.lockstep * fmin(moving, matrices) / blocks;
+    const double step = blend(busy, fmax(lone, FIT.load_time / (t->stages - 1)), FIT.unit_overlap);
+    return steps * step + w->setup * (share + FIT.ramp / warps) + w->setup_time;
 }
 
 static double block_steps(const chanwise_job *job, const chanwise_layout *l) {
     const chanwise_arguments *a = &l->arguments;
     const double runs = (double)a->blocks[3].value / job->spacing;
-    const double skipped = job->is_gradient ? 0 : 1 / runs;
+    const double skipped = (job->is_gradient ? GRADIENT_SKIP : 1) / runs;
     return a->run + lag_of(job->axis[0]) * (1 - skipped);
 }
 
-static double compute_clocks(const chanwise_job *job, const chanwise_tiling *t,
-                             const chanwise_layout *l) {
+static double compute_time(const chanwise_job *job, const chanwise_tiling *t,
+                           const chanwise_layout *l) {
     work w = {0};
     add_staging(job, t, l, &w);
     (is_banded(t) ? add_banded : add_direct)(job, t, l, &w);
@@ -152,8 +236,9 @@ static double compute_clocks(const chanwise_job *job, const chanwise_tiling *t,
     const double blocks = (double)vox_ceil_div(l->blocks, info->processors);
     const double full = floor(blocks / resident), rest = blocks - full * resident;
     const double steps = block_steps(job, l);
-    return full * wave_clocks(t, l, &w, resident, steps) +
-           (rest > 0 ? wave_clocks(t, l, &w, rest, steps) : 0);
+    const double time = (full > 0 ? full * wave_time(t, l, &w, resident, steps) : 0) +
+                        (rest > 0 ? wave_time(t, l, &w, rest, steps) : 0);
+    return time * soft_ceil((double)l->blocks / info->processors, FIT.even_processors) / blocks;
 }
 
 /* The bytes in a row that a block touches together. */
@@ -172,18 +257,18 @@ static double tensor_bytes(const vox_tensor *tensor) {
 static double store_spread(const chanwise_job *job, const chanwise_tiling *t,
                            const chanwise_layout *l) {
     const double size = (double)vox_dtype_size(job->problem.operand[job->output].dtype);
-    if (job->is_gradient || t->kind == CHANWISE_STAGED) return 1;
-    if (job->channels_first) {
-        const double run = size * t->lanes * t->channels;
-        const bool joined = t->lanes * t->channels >= job->channels && t->width == 1;
-        const bool aligned = (int)run % SECTOR == 0 && (int)(job->channels * size) % SECTOR == 0;
-        return joined || aligned ? 1 : 1 + SECTOR / run;
-    }
-    return is_banded(t) ? 1 : fmin(t->width * size, SECTOR) / (l->out_vector * size);
+    if (t->kind == CHANWISE_STAGED) return 1;
+    const int inner = job->channels_first ? job->channels : job->size[2];
+    const int taken = job->channels_first ? t->lanes * t->channels : t->columns * t->width;
+    const double run = size * fmin(taken, inner);
+    const bool aligned = fmod(run, SECTOR) == 0 && fmod(inner * size, SECTOR) == 0;
+    const double ends = aligned ? 1 : fmax(1 + SECTOR / 2.0 / run, SECTOR / run);
+    if (job->channels_first || is_banded(t)) return ends;
+    return ends * fmin(t->width * size, SECTOR) / (l->out_vector * size);
 }
 
-static double memory_seconds(const chanwise_job *job, const chanwise_tiling *t,
-                             const chanwise_layout *l) {
+static double memory_time(const chanwise_job *job, const chanwise_tiling *t,
+                          const chanwise_layout *l) {
     const vox_device_info *info = &job->device->info;
     const chanwise_tile *tile = &l->arguments.source;
     const vox_tensor *source = &job->problem.operand[job->source];
@@ -195,21 +280,28 @@ static double memory_seconds(const chanwise_job *job, const chanwise_tiling *t,
                        fmin(tile->columns, (double)source->size[4]) * job->bytes);
     const double read_run = run_bytes(source, tile->channels, tile->columns);
     const double written_run = run_bytes(output, t->lanes * t->channels, t->columns * t->width);
-    const double bytes = vox_problem_bytes(&job->problem) + FIT.halo_share * (staged - read) +
+    /* Some outputs are still in the cache when the kernel ends. */
+    const double kept =
+        job->is_gradient ? 0 : FIT.kept_share * fmin(written, (double)info->cache_bytes);
+    const double bytes = vox_problem_bytes(&job->problem) - kept +
+                         FIT.halo_share * (staged - read) +
                          FIT.short_run_bytes * (read / read_run + written / written_run);
+    const double split = job->is_gradient ? FIT.sector_time * SECTOR / 2 / written_run
+                                          : FIT.split_store_time * (store_spread(job, t, l) - 1);
     const double sectors =
-        (staged * (1 + SECTOR / 2.0 / read_run) + written * store_spread(job, t, l)) / SECTOR;
+        (staged * (1 + SECTOR / 2.0 / read_run) + written) * FIT.sector_time + written * split;
     const double waves = (double)l->blocks / info->processors;
     const double balance = 1 + FIT.whole_waves * (ceil(waves) / waves - 1);
-    return balance * blend(bytes / (info->bytes_per_s * FIT.bandwidth),
-                           sectors * FIT.sector_clocks / info->processors / clock_rate(info));
+    return balance * blend(bytes * CLOCK_RATE / (info->bytes_per_s * FIT.bandwidth),
+                           sectors / SECTOR / info->processors, FIT.memory_overlap);
 }
 
 double vox_chanwise_seconds(const chanwise_job *job, const chanwise_tiling *t,
                             const chanwise_layout *l) {
-    const double compute = compute_clocks(job, t, l) / clock_rate(&job->device->info);
-    const double seconds = 1e-6 * FIT.launch_us + blend(compute, memory_seconds(job, t, l));
-    if (!job->is_gradient) return seconds;
+    const double time =
+        FIT.launch + blend(compute_time(job, t, l), memory_time(job, t, l), FIT.memory_overlap);
+    if (!job->is_gradient) return time / CLOCK_RATE;
     const vox_partials partials = vox_chanwise_partials(job, l);
-    return seconds + vox_reduce_seconds(job->device, &job->problem, &partials);
+    return (time + FIT.reduce_launch + FIT.reduce_slice * (double)l->slices) / CLOCK_RATE +
+           vox_reduce_seconds(job->device, &job->problem, &partials);
 }

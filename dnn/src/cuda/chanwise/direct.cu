@@ -130,7 +130,6 @@ CHANWISE_KERNEL(chanwise_direct) {
     const worker_place worker = place_worker(a, threadIdx.x);
     const bool works = worker.part == 0 && has_outputs(a, block, worker);
     const window source(planes, worker);
-    const int channel_bytes = source_format::PIXEL ? (u32)IN_BYTES : a.source.channel_pitch.value;
     writer output(a, block, worker);
 
     filter_part filter;
@@ -148,10 +147,9 @@ CHANWISE_KERNEL(chanwise_direct) {
         for (int i = 0; i < SUMMED * PARTS; i++) {
             const int summed = i / PARTS, part = i % PARTS;
             if (!RESIDENT) filter.load(a, worker.channel * SUMMED + summed, part);
-            source.for_each_term(
-                stage + summed * channel_bytes, step, part, [&](const term &t, sum_t value) {
-                    sums[t] += value * filter.at[t.channel][place_in_part(t.td, t.th, t.tw)];
-                });
+            source.for_each_term(stage, step, summed, part, [&](const term &t, sum_t value) {
+                sums[t] += value * filter.at[t.channel][place_in_part(t.td, t.th, t.tw)];
+            });
         }
         output.write(sums, step);
     }

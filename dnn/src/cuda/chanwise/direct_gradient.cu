@@ -60,7 +60,8 @@ CHANWISE_KERNEL(chanwise_direct_gradient) {
                 reader.read(y.at[LAG][h], planes.gradient_in(stage), from, h);
             if (HAS_BIAS_GRADIENT) sums.add_to_bias(y.at[LAG]);
         }
-        source.for_each_term(stage, step, worker.part, [&](const term &t, sum_t value) {
+        if (planes.is_padding(step) && y.are_finite()) continue;
+        source.for_each_term(stage, step, 0, worker.part, [&](const term &t, sum_t value) {
             sums.at[t.channel][t.td][t.th][t.tw] += value * y[t];
         });
     }

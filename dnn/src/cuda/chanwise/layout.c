@@ -113,6 +113,7 @@ typedef struct need {
     int channels, rows, columns;
     int first_column, block_columns; /* block 0's first column, and the step to the next block's */
     int worker_rows, worker_columns;
+    bool spans_width;
     bool pads_h, pads_w; /* with other than zeros */
 } need;
 
@@ -140,6 +141,12 @@ static bool can_skew(const need *n) {
            !n->pads_w;
 }
 
+static bool can_join(const need *n) {
+    const int64_t width = n->tensor->size[4];
+    return n->tensor->stride[3] == width && n->first_column <= 0 && n->spans_width &&
+           width <= 2L * n->columns;
+}
+
 static chanwise_format format_of(const chanwise_job *job, const need *n, bool banded) {
     chanwise_format format = {0};
     if (vox_chanwise_is_channels_last(n->tensor))
@@ -149,7 +156,7 @@ static chanwise_format format_of(const chanwise_job *job, const need *n, bool ba
         format.vector =
             (int)vox_min(format.vector, copy_vector(n->frames, n, format.pixel, banded));
     if (!banded && !format.pixel && format.vector * job->bytes == 2 && can_skew(n))
-        return (chanwise_format){.vector = 8, .skewed = true};
+        return (chanwise_format){.vector = 8, .skewed = true, .joined = can_join(n)};
     for (;; format.vector /= 2) {
         const int pixel = format.pixel ? format.pixel : 1;
         format.margin = modulo(n->first_column, format.vector / lowest_bit(format.vector | pixel));
@@ -182,6 +189,15 @@ static void set_direct_pitches(const chanwise_job *job, const chanwise_tiling *t
     tile->row_pitch = vox_divisor_of(row);
     tile->channel_pitch = vox_divisor_of(channel);
     tile->bytes = format->pixel ? channel : channel * tile->channels;
+}
+
+static void set_joined_pitches(const need *n, chanwise_tile *tile) {
+    const int row = 2 * (int)n->tensor->size[4], zeros = round_up(2 * n->columns, 16);
+    const int channel = round_up(row * n->rows - 2 * n->first_column + 14, 16);
+    tile->row_pitch = vox_divisor_of(row);
+    tile->channel_pitch = vox_divisor_of(odd_multiple(channel, 16));
+    tile->zeros = (int)tile->channel_pitch.value * tile->channels + zeros;
+    tile->bytes = tile->zeros + zeros;
 }
 
 /* Matrices are read in rows of 16 bytes, and odd multiples of that miss each other's banks. */
@@ -219,6 +235,8 @@ static bool lay_out_tile(const chanwise_job *job, const chanwise_tiling *t, cons
         tile->span = (long long)vox_operand_span(&job->problem, is_source ? job->source : VOX_Y, 0);
     if (is_banded(t))
         set_banded_pitches(format, n->block_columns + (is_source ? 8 : 0), tile);
+    else if (format->joined)
+        set_joined_pitches(n, tile);
     else
         set_direct_pitches(job, t, n, format, l->arguments.rows_first, tile);
     l->wide_offsets |=
@@ -243,6 +261,7 @@ static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, cha
         .block_columns = advance(along_w, columns),
         .worker_rows = advance(along_h, t->height),
         .worker_columns = advance(along_w, t->width),
+        .spans_width = columns >= job->size[2],
         .pads_h = pads && problem->padding[1],
         .pads_w = pads && problem->padding[2],
     };
@@ -254,6 +273,7 @@ static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, cha
         .block_columns = columns,
         .worker_rows = t->height,
         .worker_columns = t->width,
+        .spans_width = source.spans_width,
     };
     l->gradient.vector = 1;
     l->wide_offsets =

@@ -14,13 +14,16 @@ struct output_vector {
 
     /* `terms` are those of its first channel and any that follow. */
     __device__ __forceinline__ void store(const vox_conv &conv, char *to, i64 offset,
-                                          const sum_t *sums, const channel_terms *terms) const {
+                                          const sum_t *sums, const channel_terms *terms,
+                                          bool wanted = true) const {
         sum_t values[OUT_VECTOR];
 #pragma unroll
         for (int i = 0; i < OUT_VECTOR; i++)
             values[i] = finish(conv, sums[i], terms[CHANNELS_FIRST ? i : 0],
                                unpack<OUT_DTYPE>(residual, i));
-        store_values<OUT_DTYPE, OUT_VECTOR>(to, offset, values);
+        u32 words[words_of(OUT_DTYPE, OUT_VECTOR)];
+        pack<OUT_DTYPE, OUT_VECTOR>(words, values);
+        if (wanted) store_words<OUT_BYTES * OUT_VECTOR>(to + offset * OUT_BYTES, words);
     }
 };
 

@@ -13,12 +13,14 @@
 /* PIXEL: the elements from one column to the next where channels are adjacent, and 0 if planar.
  * MARGIN: the columns before the first one needed, which align the copies.
  * SKEWED: rows that start anywhere are copied in the aligned 16-byte pieces that cover them, and so
- * lie up to 15 bytes further right, between bytes of their neighbours. */
-template <int VECTOR_, int PIXEL_, int MARGIN_, bool SKEWED_> struct tile_format {
+ * lie up to 15 bytes further right, between bytes of their neighbours.
+ * JOINED: skewed rows with no gaps between them are copied as one. The tile ends in a row of zeros,
+ * which stands for padding. */
+template <int VECTOR_, int PIXEL_, int MARGIN_, bool SKEWED_, bool JOINED_> struct tile_format {
     static constexpr int VECTOR = VECTOR_, PIXEL = PIXEL_, MARGIN = MARGIN_;
     static constexpr int COPY_BYTES = VECTOR * IN_BYTES;
     static constexpr int COLUMN_BYTES = (PIXEL ? PIXEL : 1) * IN_BYTES;
-    static constexpr bool SKEWED = SKEWED_;
+    static constexpr bool SKEWED = SKEWED_, JOINED = JOINED_;
 };
 
 using source_format = tile_format<SOURCE_FORMAT>;
@@ -57,9 +59,20 @@ template <typename Format> struct tile_copier {
         return number / 32 * 32 * CHANWISE_BATCH + number % 32;
     }
 
+    __device__ offset_t joined_offset(int channel, int element, const tile_place &at) const {
+        const int first = max(-at.h, 0) * at.width - at.w;
+        const int end = min(tile.rows, at.height - at.h) * at.width - at.w;
+        if (channel >= min(tile.channels, at.channels - at.channel) ||
+            element <= first - Format::VECTOR || element - Format::VECTOR + 1 >= end ||
+            end <= first)
+            return NOWHERE;
+        return (offset_t)(channel * view.stride[1] + element);
+    }
+
     __device__ offset_t offset_of(u32 copy, const tile_place &at) const {
         u32 outer = copy * Format::COPY_BYTES;
         u32 inner = Format::PIXEL ? outer : take(outer, tile.channel_pitch);
+        if (Format::JOINED) return joined_offset(outer, inner / IN_BYTES, at);
         const u32 byte = take(inner, tile.row_pitch);
         const int row = (int)inner, column = byte / Format::COLUMN_BYTES;
         const int channel = Format::PIXEL ? byte % Format::COLUMN_BYTES / IN_BYTES : outer;
@@ -213,6 +226,11 @@ struct ring {
         if (PLANES_IN > 1 && number >= (block.steps - 1) * PLANES_IN + reach(axis_d(), PLANES_OUT))
             return VOX_ZERO_SOURCE;
         return vox_padded_source(first_plane + number * SPACING, lowest_plane(), depth, PADDING_D);
+    }
+
+    /* Whether a step reads nothing but zeros. Only an Inf or NaN can make its products count. */
+    __device__ bool is_padding(int step) const {
+        return LAG > 0 && PLANES_IN == 1 && source_plane(step, 0) == VOX_ZERO_SOURCE;
     }
 
     __device__ int gradient_plane(int step) const { return block.d + step * SPACING; }

@@ -39,7 +39,7 @@ static inline bool is_banded(const chanwise_tiling *t) { return t->kind == CHANW
 
 /* The arguments of ring.cuh's tile_format. */
 typedef struct chanwise_format {
-    int vector, pixel, margin, skewed;
+    int vector, pixel, margin, skewed, joined;
 } chanwise_format;
 
 typedef struct chanwise_layout {

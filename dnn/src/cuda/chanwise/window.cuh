@@ -9,28 +9,39 @@
  * threads' first columns are STEP apart. With SHARED, all channels are one source channel. */
 template <typename Format, int COUNT, int STEP, bool SHARED> struct row_reader {
     const chanwise_tile &tile;
-    u32 offset;           /* of the thread's first row and column in the tile */
-    u32 skew, row_skew;   /* the same in the tensor, and its row stride, modulo 16 bytes */
+    u32 offset;                       /* of the thread's first row and column in the tile */
+    u32 skew, row_skew, channel_skew; /* the same in the tensor, and its strides, modulo 16 bytes */
+    int first_row, height;            /* in the tensor */
     u32 is_inside[COUNT]; /* masks for skewed rows, which bring no zero padding with them */
 
     __device__ row_reader(const chanwise_tile &tile_, const vox_view &view, const tile_place &at,
                           int channel, int row, int column)
-        : tile(tile_) {
-        offset = channel * (Format::PIXEL ? (u32)IN_BYTES : tile.channel_pitch.value) +
-                 row * tile.row_pitch.value + column * Format::COLUMN_BYTES;
-        row_skew = (u32)view.stride[3] * IN_BYTES;
-        skew = channel * (u32)view.stride[1] * IN_BYTES + row * row_skew;
+        : tile(tile_), first_row(at.h + row), height(at.height) {
+        offset =
+            channel * channel_pitch() + row * tile.row_pitch.value + column * Format::COLUMN_BYTES;
+        row_skew = Format::JOINED ? 0 : (u32)view.stride[3] * IN_BYTES;
+        channel_skew = (u32)view.stride[1] * IN_BYTES;
+        skew = channel * channel_skew + row * row_skew;
 #pragma unroll
         for (int i = 0; i < COUNT && Format::SKEWED; i++)
             is_inside[i] = (u32)(at.w + Format::MARGIN + column + i) < (u32)at.width ? ~0u : 0;
     }
 
-    /* `plane` is the staged tile, and `from` is where it was copied from. */
-    __device__ void read(sum_t (&values)[COUNT][CHANNELS], u32 plane, const char *from,
-                         int row) const {
-        const u32 first = plane + offset + row * tile.row_pitch.value;
+    __device__ u32 channel_pitch() const {
+        return Format::PIXEL ? (u32)IN_BYTES : tile.channel_pitch.value;
+    }
+
+    /* `plane` is the staged tile, and `from` is where it was copied from. `row` and `channel` count
+     * from the thread's first. */
+    __device__ void read(sum_t (&values)[COUNT][CHANNELS], u32 plane, const char *from, int row,
+                         int channel = 0) const {
+        const u32 first = plane + offset + channel * channel_pitch() + row * tile.row_pitch.value;
+        const bool is_padding = Format::JOINED && (u32)(first_row + row) >= (u32)height;
         if constexpr (Format::SKEWED)
-            read_skewed(values, first + ((u32)(u64)from + skew + row * row_skew) % 16);
+            read_skewed(values, is_padding ? plane + tile.zeros
+                                           : first + ((u32)(u64)from + skew +
+                                                      channel * channel_skew + row * row_skew) %
+                                                         16);
         else if constexpr (Format::PIXEL != 0)
             read_pixels(values, first);
         else
@@ -113,7 +124,8 @@ struct window {
 
     /* Calls use(term, source value) for each product of one part of the taps with a stage. */
     template <typename Use>
-    __device__ __forceinline__ void for_each_term(u32 stage, int step, int part, Use use) const {
+    __device__ __forceinline__ void for_each_term(u32 stage, int step, int channel, int part,
+                                                  Use use) const {
         const int first_row = part * (PART_TAPS / axis_h().up) * axis_h().dilation;
 #pragma unroll
         for (int p = 0; p < PLANES_IN; p++) {
@@ -121,7 +133,8 @@ struct window {
 #pragma unroll
             for (int row = 0; row < ROWS; row++) {
                 sum_t values[COLUMNS][CHANNELS];
-                reader.read(values, stage + p * planes.a.source.bytes, from, first_row + row);
+                reader.read(values, stage + p * planes.a.source.bytes, from, first_row + row,
+                            channel);
 #pragma unroll
                 for (int i = 0; i < SLOTS * TILE_H; i++) {
                     const int slot = i / TILE_H, h = i % TILE_H;
@@ -150,6 +163,16 @@ struct slots {
                 const int h = i / (TILE_W * CHANNELS), w = i / CHANNELS % TILE_W, c = i % CHANNELS;
                 at[slot][h][w][c] = slot + PLANES_OUT < SLOTS ? at[slot + PLANES_OUT][h][w][c] : 0;
             }
+    }
+
+    __device__ __forceinline__ bool are_finite() const {
+        sum_t probe = 0;
+#pragma unroll
+        for (int i = 0; i < SLOTS * PLANE; i++)
+            probe +=
+                0 *
+                at[i / PLANE][i % PLANE / (TILE_W * CHANNELS)][i / CHANNELS % TILE_W][i % CHANNELS];
+        return probe == 0;
     }
 
     __device__ __forceinline__ sum_t &operator[](const term &t) {
