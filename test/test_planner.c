@@ -139,6 +139,32 @@ START_TEST(a_slow_library_is_loaded_only_if_it_can_win) {
 }
 END_TEST
 
+static int greedy_questions;
+
+static void offer_greedy(vox_query *query, const vox_problem *problem) {
+    greedy_questions++;
+    const size_t workspace = 1024 * (size_t)problem->operand[VOX_X].size[0];
+    vox_offer(query, &(vox_variant){"", VOX_REPRODUCIBLE, workspace, .seconds = 1e-3});
+}
+
+static vox_status run_greedy(const vox_plan *plan, const void *state, const vox_buffers *buffers,
+                             void *stream) {
+    (void)plan, (void)state, (void)buffers, (void)stream;
+    ck_abort_msg("this algorithm is only planned");
+}
+
+START_TEST(pieces_are_offered_only_to_an_algorithm_that_the_whole_hindered) {
+    static const vox_algorithm greedy = {sizeof greedy, "greedy", 1 << VOX_FORWARD,
+                                         .offer = offer_greedy, .run = run_greedy};
+    static const char others[] = "-lean,-roomy,-racy,-batchy,-broken,-sleepy";
+    ASSERT_OK(vox_register_algorithm(handle, &greedy));
+    ck_assert_str_eq(vox_pick(handle, DENSE ",n=4", OPTIONS(.policy = others)), "greedy");
+    ck_assert_int_eq(greedy_questions, 1);
+    ck_assert_str_eq(vox_pick(handle, DENSE ",n=4", LIMITED(1024, .policy = others)),
+                     "split[samples]/greedy");
+}
+END_TEST
+
 START_TEST(the_environment_steers_what_the_options_leave_open) {
     reopen_with("VOXDNN_ALGO", "lean");
     ck_assert_str_eq(vox_pick(handle, DENSE, OPTIONS()), "lean");
@@ -266,6 +292,7 @@ Suite *vox_test_suite(void) {
     tcase_add_test(tests, failures_name_their_cause);
     tcase_add_test(tests, an_operator_lists_the_whole_pack);
     tcase_add_test(tests, a_wrapper_has_its_childs_attributes);
+    tcase_add_test(tests, pieces_are_offered_only_to_an_algorithm_that_the_whole_hindered);
     tcase_add_test(tests, a_slow_library_is_loaded_only_if_it_can_win);
     tcase_add_test(tests, the_environment_steers_what_the_options_leave_open);
     tcase_add_test(tests, the_log_has_a_line_for_each_new_plan);

@@ -60,6 +60,9 @@ typedef struct vox_algorithm {
     const int *cudnn_enums;
     /* Nonzero if `offer` is slow. It is then asked last, when vox_query_bound is at its lowest. */
     int asked_last;
+    /* Nonzero for a wrapper that lets more algorithms apply, but makes none faster. Those that take
+     * the problem itself are then not asked about its children, unless they are forced. */
+    int only_widens;
 } vox_algorithm;
 
 /* Adds an algorithm to the handle's packs. The table must outlive the handle and its plans. */

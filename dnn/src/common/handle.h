@@ -8,7 +8,7 @@
 #include "common/device.h"
 #include "common/plan_cache.h"
 
-enum { VOX_MAX_ALGORITHMS = 128 };
+enum { VOX_MAX_ALGORITHMS = 64 };
 
 /* The VOXDNN_* variables, as they were when the handle was made. */
 typedef struct vox_environment {

@@ -17,7 +17,13 @@ typedef struct level {
     const struct level *parent;
     const vox_algorithm *wrapper; /* the parent's algorithm */
     int nesting;
+    /* A bit for each algorithm that has had its chance at the same work: it took this problem, or
+     * the one that a wrapper which only widens made it from, and the workspace did not hinder it.
+     */
+    uint64_t settled;
 } level;
+
+_Static_assert(VOX_MAX_ALGORITHMS <= 64, "level.settled has a bit for each");
 
 static const vox_policy automatic;
 
@@ -86,7 +92,8 @@ static bool add_children(vox_search *search, const level *at, vox_choice *choice
                    .limits = at->limits,
                    .parent = at,
                    .wrapper = choice->algorithm,
-                   .nesting = at->nesting + 1};
+                   .nesting = at->nesting + 1,
+                   .settled = choice->algorithm->only_widens ? at->settled : 0};
     if (below.nesting > VOX_MAX_NESTING || choice->workspace > at->limits.workspace) return false;
     below.limits.own = child_masks(at->limits.own, variant->attributes);
     below.limits.workspace = own < at->limits.workspace ? at->limits.workspace - own : 0;
@@ -120,6 +127,7 @@ static const vox_choice *complete(vox_search *search, const level *at,
                          : variant->packed_size,
         .seconds = variant->seconds,
     };
+    search->too_large += choice.workspace > at->limits.workspace;
     if (variant->child_count && !add_children(search, at, &choice)) return NULL;
     return vox_pool_copy(&search->pool, &choice, sizeof choice);
 }
@@ -130,35 +138,49 @@ typedef struct progress {
     const vox_choice *best;
 } progress;
 
-static void weigh(vox_search *search, progress *so_far, const vox_query *query, bool wrappers) {
+/* The order in which variants are weighed. Each kind leaves the next a time to beat. */
+typedef enum kind { KERNEL, WRAPPER, WIDENING_WRAPPER } kind;
+
+static kind kind_of(const vox_algorithm *algorithm, const vox_variant *variant) {
+    if (!variant->child_count) return KERNEL;
+    return algorithm->only_widens ? WIDENING_WRAPPER : WRAPPER;
+}
+
+static void weigh(vox_search *search, progress *so_far, const vox_query *query, int number,
+                  kind wanted) {
     level *at = &so_far->at;
+    const size_t too_large = search->too_large;
+    bool has_offer = false;
     for (const vox_offered *offered = query->first; offered; offered = offered->next) {
         const vox_variant *variant = &offered->variant;
-        if ((variant->child_count > 0) != wrappers || !vox_fits_policy(at->policy, variant))
+        if (kind_of(query->algorithm, variant) != wanted || !vox_fits_policy(at->policy, variant))
             continue;
+        has_offer |= !breaches_at(at, variant->attributes);
         const vox_choice *choice = complete(search, at, query->algorithm, variant);
         if (!qualifies(at, choice) || !is_better(at, choice, so_far->best)) continue;
         so_far->best = choice;
         if (rank(at, choice) == 0 && !at->limits.least_workspace)
             at->bound = fmin(at->bound, choice->seconds);
     }
+    if (has_offer && search->too_large == too_large && !at->limits.least_workspace)
+        at->settled |= UINT64_C(1) << number;
 }
 
-/* Kernels are weighed before wrappers, whose children then have a time to beat. */
 static void ask_some(vox_search *search, progress *so_far, bool asked_last) {
     const level *at = &so_far->at;
     const int count = search->handle->algorithm_count;
     vox_query queries[VOX_MAX_ALGORITHMS];
-    int asked = 0;
     for (int i = 0; i < count; i++) {
         const vox_algorithm *algorithm = search->handle->algorithms[i];
+        queries[i] = (vox_query){search, algorithm, is_forced(at) ? INFINITY : at->bound};
         if (!algorithm->asked_last == asked_last || !is_candidate(at, algorithm)) continue;
-        if (!is_forced(at) && vox_excludes(&at->limits, algorithm->name)) continue;
-        queries[asked] = (vox_query){search, algorithm, is_forced(at) ? INFINITY : at->bound};
-        vox_ask(&queries[asked], at->problem);
-        weigh(search, so_far, &queries[asked++], false);
+        if (!is_forced(at) && (at->settled >> i & 1 || vox_excludes(&at->limits, algorithm->name)))
+            continue;
+        vox_ask(&queries[i], at->problem);
+        weigh(search, so_far, &queries[i], i, KERNEL);
     }
-    for (int i = 0; i < asked; i++) weigh(search, so_far, &queries[i], true);
+    for (kind wanted = WRAPPER; wanted <= WIDENING_WRAPPER; wanted++)
+        for (int i = 0; i < count; i++) weigh(search, so_far, &queries[i], i, wanted);
 }
 
 static const vox_choice *best_at(vox_search *search, const level *at) {

@@ -33,6 +33,7 @@ typedef struct vox_choice {
 typedef struct vox_search {
     vox_handle *handle;
     vox_pool pool;
+    size_t too_large; /* how many variants the workspace limit has ruled out so far */
 } vox_search;
 
 /* The best choice that follows `policy`, or NULL. */

@@ -51,4 +51,5 @@ const vox_algorithm vox_group = {
     .features = VOX_PASSED_FEATURES,
     .offer = offer,
     .run = run,
+    .only_widens = 1,
 };

@@ -258,6 +258,7 @@ const vox_algorithm vox_turned = {
     .offer = offer_turned,
     .prepare = prepare,
     .run = run,
+    .only_widens = 1,
 };
 
 const vox_algorithm vox_phases = {

@@ -191,4 +191,5 @@ const vox_algorithm vox_split = {
     .offer = offer,
     .prepare = prepare,
     .run = run,
+    .only_widens = 1,
 };
