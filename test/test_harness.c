@@ -6,6 +6,8 @@
 #include <time.h>
 
 #include "common/problem_text.h"
+#include "common/query.h"
+#include "common/request.h"
 #include "cuda/runtime/module.h"
 #include "support/draw.h"
 #include "support/examine.h"
@@ -156,6 +158,18 @@ static void examine_sizes(walk *w, vox_pass pass, const algorithm *a, uint64_t c
     }
 }
 
+/* An operator would ask the whole pack, which is too slow for thousands of draws. */
+static bool takes(const walk *w, const char *name, const vox_problem *problem) {
+    vox_options options = vox_forcing(name);
+    options.workspace_limit = WORKSPACE_LIMIT;
+    vox_request request;
+    ASSERT_OK(vox_request_open(&request, w->handle, problem, &options));
+    const bool applies =
+        vox_search_best(&request.search, problem, request.policies, &request.limits) != NULL;
+    vox_request_close(&request);
+    return applies && (!vox_is_degenerate(problem) || !strcmp(name, "naive"));
+}
+
 static void examine_set(walk *w, vox_pass pass, algorithm *a, long set) {
     vox_dice dice = {(uint64_t)vox_test_setting("VOXDNN_TEST_SEED", 1) << 32 |
                      (set * PASSES + pass)};
@@ -164,15 +178,14 @@ static void examine_set(walk *w, vox_pass pass, algorithm *a, long set) {
         const uint64_t constants = vox_throw(&dice);
         const vox_problem problem =
             vox_draw_problem(pass, constants, constants + 2, (double)w->settings.terms);
+        if (takes(w, a->name, &problem)) {
+            examine_sizes(w, pass, a, constants);
+            return;
+        }
+        if (draw < MOST_DRAWS) continue;
         vox_operator *op = operator_for(w, &problem);
-        const vox_algo_info *info = vox_operator_find(op, a->name);
-        const bool suits = is_usable(info);
-        if (!suits && draw == MOST_DRAWS)
-            snprintf(a->refusal, sizeof a->refusal, "%s", info->reason);
+        snprintf(a->refusal, sizeof a->refusal, "%s", vox_operator_find(op, a->name)->reason);
         vox_operator_destroy(op);
-        if (!suits) continue;
-        examine_sizes(w, pass, a, constants);
-        return;
     }
 }
 
