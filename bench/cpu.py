@@ -66,7 +66,12 @@ def peer_ms(layer, layout, which):
 
 def bench(problem, *options, threads=0):
     os.environ["OMP_NUM_THREADS"] = str(threads or torch.get_num_threads())
-    return command("bench", "--device", "cpu", problem, *options)[0]
+    # Under OMP_PROC_BIND this thread is bound to one core, which the command would inherit.
+    bound = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
+    (record,) = command("bench", "--device", "cpu", problem, *options)
+    os.sched_setaffinity(0, bound)
+    return record
 
 
 def layers(args):

@@ -19,6 +19,8 @@ static const char *const rare_problems[] = {
     "c=150,k=17,in=3x4x6,filter=5x3x3,pad=4:1x1x1,layout=ndhwc",
     "c=5,k=8,in=2x6x6,filter=3x3x3,pad=2:0x1x1,frames=1,dtype=f64",
     "c=400,k=20,in=5x2x3,filter=3x1x1,pad=1x0x0,layout=ndhwc",
+    "n=2,c=3,k=20,in=5x19x21,filter=3x7x7,stride=1x2x2,pad=1x3x3",
+    "c=19,k=9,in=4x9x30,filter=3x2x3,stride=1x4x1,dilation=1x1x12,pad=1,layout=ndhwc",
     /* Rows in place: whole and part vectors, both ends, strides and an epilogue. */
     "c=54,k=54,groups=54,in=3x5x29,filter=3x3x3,pad=1,layout=ndhwc",
     "c=300,k=300,groups=300,in=2x5x23,filter=1x3x9,stride=2,pad=0x1x4,layout=ndhwc,bias=f32",

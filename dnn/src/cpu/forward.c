@@ -236,15 +236,13 @@ static void pack_task(const void *context, int64_t number, int slot) {
 
 static void pack_chunk(const vox_task *task) {
     const vox_forward *p = task->plan;
-    const int64_t *first = task->box.first, *size = task->box.size;
+    const int64_t *size = task->box.size;
     const vox_tiling pieces = packing_pieces(p);
     vox_box box = vox_filter_box(&p->geometry, task->box);
     for (int64_t group = 0; group < size[VOX_GROUP]; group += pieces.size[VOX_GROUP])
         for (int64_t filter = 0; filter < size[VOX_FILTER]; filter += pieces.size[VOX_FILTER]) {
-            box.first[VOX_GROUP] = first[VOX_GROUP] + group;
-            box.first[VOX_FILTER] = first[VOX_FILTER] + filter;
-            box.size[VOX_GROUP] = vox_min(pieces.size[VOX_GROUP], size[VOX_GROUP] - group);
-            box.size[VOX_FILTER] = vox_min(pieces.size[VOX_FILTER], size[VOX_FILTER] - filter);
+            vox_narrow_box(&box, &task->box, VOX_GROUP, group, pieces.size[VOX_GROUP]);
+            vox_narrow_box(&box, &task->box, VOX_FILTER, filter, pieces.size[VOX_FILTER]);
             p->method->pack(p, task->operands, &box, panel_in(p, task->packed, group, filter), 0);
         }
 }

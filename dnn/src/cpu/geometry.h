@@ -60,6 +60,13 @@ void vox_tap_indices(const vox_geometry *geometry, int64_t number, int64_t index
 /* The same groups, filters and channels, with all taps in place of the positions. */
 vox_box vox_filter_box(const vox_geometry *geometry, vox_box box);
 
+/* Along one dimension, makes `part` at most `most` of `whole`, from `offset` on. */
+static inline void vox_narrow_box(vox_box *part, const vox_box *whole, int dim, int64_t offset,
+                                  int64_t most) {
+    part->first[dim] = whole->first[dim] + offset;
+    part->size[dim] = vox_min(most, whole->size[dim] - offset);
+}
+
 static inline bool vox_has(const vox_geometry *geometry, vox_role role) {
     return geometry->problem->operand[role].dtype != VOX_ABSENT;
 }

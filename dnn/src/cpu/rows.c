@@ -60,8 +60,7 @@ static void pack_channels(const vox_forward *p, const vox_operands *operands, co
     const int64_t elements = vox_lay_out_axes(&tile, box->size, lanes);
     vox_box part = *box;
     for (int64_t at = 0; at < box->size[VOX_CHANNEL]; at += lanes) {
-        part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + at;
-        part.size[VOX_CHANNEL] = vox_min(lanes, box->size[VOX_CHANNEL] - at);
+        vox_narrow_box(&part, box, VOX_CHANNEL, at, lanes);
         tile.data = vox_real_at(g, panel, (channel + at) * g->taps);
         memset(tile.data, 0, (size_t)(elements * g->kernels->real_size));
         vox_load_box(operands, VOX_W, &part, &tile);

@@ -1,4 +1,4 @@
-/* Winograd's F(2,3) on one, two or three axes: 4 products for 6, 16 for 36, or 64 for 216.
+/* Winograd's F(2,3) on the two finest axes, or on three: 16 products for 36, or 64 for 216.
  *
  * On three axes the four depth points are taken one after another, each as a plane transform, so
  * that only 16 points of the box are in the cache at a time. Each point is a product over the
@@ -8,13 +8,14 @@
  *
  * A transform can overflow where the direct sum would not, and turns Inf into NaN. Outputs that
  * come out other than finite are therefore computed again, directly. */
-#include <stdlib.h>
+#include "cpu/winograd.h"
+
 #include <string.h>
 
-#include "cpu/forward.h"
 #include "naive/values.cuh"
 
-enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, MOST_STEPS = 384, MOST_DEPTH_TAPS = 16, MOST_SHALLOW = 8 };
+enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, POINTS = 16, MOST_DEPTH_TAPS = 16, MOST_SHALLOW = 8 };
+enum { FEWEST_CHANNELS = 3, FEWEST_TERMS = 24 };
 enum { DIRECT_DEPTH, TRANSFORMED_DEPTH, SHALLOW_DEPTH }; /* the method's option */
 
 static bool transforms_depth(const vox_forward *p) { return p->option == TRANSFORMED_DEPTH; }
@@ -33,18 +34,13 @@ static range planes_with_data(const vox_axis *depth, int64_t output, int64_t out
     return (range){first, vox_min(outputs + depth->taps - 1, depth->in - start) - first};
 }
 
-/* The outputs along the finest axis in one tile, which spans two rows. */
-static int tile_width(const vox_forward *p) { return p->geometry.axis[COLUMNS].taps > 1 ? 2 : 1; }
-
-static int64_t plane_points(const vox_forward *p) { return tile_width(p) == 2 ? 16 : 4; }
-
 static int64_t direct_taps(const vox_forward *p) {
     return transforms_depth(p) ? 1 : p->geometry.axis[DEPTH].taps;
 }
 
 /* A panel is [point][chunk][direct tap][channel][filter]. */
 static int64_t filter_points(const vox_forward *p) {
-    return transforms_depth(p) ? 4 * plane_points(p) : plane_points(p);
+    return transforms_depth(p) ? 4 * POINTS : POINTS;
 }
 
 static int64_t panel_elements(const vox_forward *p, int64_t channels) {
@@ -64,11 +60,11 @@ static void begin(vox_forward *p) {
     /* The sizes settle the chunks of channels, and those of 1 which axes are the finest. */
     p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
     for (int axis = transforms_depth(p) ? DEPTH : ROWS; axis < VOX_AXES; axis++)
-        p->tiling.unit[axis] = axis == COLUMNS ? tile_width(p) : 2;
+        p->tiling.unit[axis] = 2;
     if (is_shallow(p)) p->tiling.unit[DEPTH] = g->size[DEPTH];
     p->tiling.unit[VOX_CHANNEL] = g->kernels->lanes;
     p->tiling.most[VOX_GROUP] = 1;
-    p->tiling.most[VOX_CHANNEL] = MOST_STEPS / direct_taps(p);
+    p->tiling.most[VOX_CHANNEL] = VOX_WINOGRAD_STEPS / direct_taps(p);
 }
 
 /* A box in whole tiles, and its points in the method's scratch memory. */
@@ -85,7 +81,7 @@ static tiles tiles_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     tiles t = {0};
     for (int dim = 0; dim < VOX_DIMS; dim++)
         t.box.size[dim] = dim < VOX_AXES ? vox_round_up(size[dim], p->tiling.unit[dim]) : size[dim];
-    t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / tile_width(p));
+    t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / 2);
     t.planes = t.box.size[DEPTH] / tile_depth(p);
     t.data_planes = t.planes + direct_taps(p) - 1;
     if (is_shallow(p)) {
@@ -130,7 +126,7 @@ static double lay_out(vox_forward *p) {
     vox_box box;
     const vox_geometry loaded = geometry_of_window(p, &t, &box);
     p->window = vox_window_of(&loaded, box.size, VOX_CHANNEL_VECTORS);
-    p->spare_bytes = plane_points(p) * (t.data_pitch + t.product_pitch) * kernels->real_size +
+    p->spare_bytes = POINTS * (t.data_pitch + t.product_pitch) * kernels->real_size +
                      (t.count + steps + 2LL * VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 3.9 : 3);
     const double outputs = (double)(t.count * p->shape->width) * (transforms_depth(p) ? 2.6 : 2.1);
@@ -143,24 +139,29 @@ static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     return vox_interleaved_sums(p, tiles_of(p, size).box.size, 0);
 }
 
-enum { PIECE_CHANNELS = 16, PIECE_TAPS = PIECE_CHANNELS * 27 };
+void vox_load_piece(const vox_operands *operands, const vox_box *box, const vox_tile *tile) {
+    const vox_kernels *kernels = operands->geometry->kernels;
+    if (box->size[VOX_FILTER] < kernels->lanes)
+        memset(tile->data, 0,
+               (size_t)(box->size[VOX_CHANNEL] * tile->pitch[VOX_CHANNEL] * kernels->real_size));
+    if (box->size[VOX_FILTER] > 0) vox_load_box(operands, VOX_W, box, tile);
+}
 
 /* Transforms a few channels of one vector of filters, in a chunk of `chunk` channels. */
 static void pack_piece(const vox_forward *p, const vox_operands *operands, const vox_box *box,
                        int64_t chunk, void *points) {
     const vox_geometry *g = &p->geometry;
-    _Alignas(VOX_VECTOR_BYTES) char taps[PIECE_TAPS * VOX_VECTOR_BYTES];
+    _Alignas(VOX_VECTOR_BYTES) char taps[VOX_PIECE_TAPS * VOX_VECTOR_BYTES];
     vox_tile tile = {taps, .pitch[VOX_FILTER] = 1};
     tile.pitch[VOX_CHANNEL] = vox_lay_out_axes(&tile, box->size, g->kernels->lanes);
-    if (box->size[VOX_FILTER] < g->kernels->lanes) memset(taps, 0, sizeof taps);
-    if (box->size[VOX_FILTER] > 0) vox_load_box(operands, VOX_W, box, &tile);
+    vox_load_piece(operands, box, &tile);
     for (int64_t tap = 0; tap < direct_taps(p); tap++)
         g->kernels->transform_filter(&(vox_filter_transform){
             .taps = vox_real_at(g, taps, tap * tile.pitch[DEPTH]),
             .channels = box->size[VOX_CHANNEL],
             .taps_pitch = tile.pitch[VOX_CHANNEL],
             .depth = transforms_depth(p) ? 3 : 1,
-            .width = (int)box->size[COLUMNS],
+            .width = 3,
             .points = vox_real_at(g, points, tap * chunk * p->panel_width),
             .point_pitch = filter_point_pitch(p),
             .channel_pitch = p->panel_width,
@@ -170,7 +171,7 @@ static void pack_piece(const vox_forward *p, const vox_operands *operands, const
 static void pack(const vox_forward *p, const vox_operands *operands, const vox_box *box,
                  void *panel, int64_t start) {
     const vox_geometry *g = &p->geometry;
-    const int64_t lanes = g->kernels->lanes, most = vox_min(PIECE_CHANNELS, PIECE_TAPS / g->taps);
+    const int64_t lanes = g->kernels->lanes, most = VOX_PIECE_TAPS / g->taps;
     vox_box part = *box;
     for (int64_t done = 0; done < box->size[VOX_CHANNEL]; done += part.size[VOX_CHANNEL]) {
         const int64_t channel = part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + done;
@@ -181,8 +182,7 @@ static void pack(const vox_forward *p, const vox_operands *operands, const vox_b
         part.size[VOX_CHANNEL] =
             vox_min(most, vox_min(box->size[VOX_CHANNEL] - done, chunk - within));
         for (int64_t filter = 0; filter < p->panel_width; filter += lanes) {
-            part.first[VOX_FILTER] = box->first[VOX_FILTER] + filter;
-            part.size[VOX_FILTER] = vox_min(lanes, box->size[VOX_FILTER] - filter);
+            vox_narrow_box(&part, box, VOX_FILTER, filter, lanes);
             pack_piece(p, operands, &part, chunk,
                        vox_real_at(g, panel, row * p->panel_width + filter));
         }
@@ -200,10 +200,10 @@ static void transform_window(const vox_task *task, const tiles *t, int point) {
     const vox_geometry *g = &p->geometry;
     const int64_t *pitch = p->window.output_pitch;
     const struct depth_point *d = &depth_points[point];
-    vox_transform job = {.tile_width = tile_width(p),
+    vox_transform job = {.tile_width = 2,
                          .sign = {1, d->sign},
                          .pitch = {pitch[ROWS], pitch[COLUMNS]},
-                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / tile_width(p)},
+                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / 2},
                          .channels = t->channel_pitch,
                          .point_pitch = t->data_pitch,
                          .tile_pitch = t->channel_pitch};
@@ -226,11 +226,11 @@ static bool transform_products(const vox_task *task, const tiles *t, int point, 
     const int64_t *pitch = task->sums.tile.pitch;
     const int *sign = depth_points[point].output_sign;
     const bool later_chunk = task->box.first[VOX_CHANNEL] > 0;
-    vox_transform job = {.tile_width = tile_width(p),
+    vox_transform job = {.tile_width = 2,
                          .sign = {sign[0], sign[1]},
                          .add = {later_chunk || point > 0, later_chunk || point > 1},
                          .pitch = {pitch[ROWS], pitch[COLUMNS]},
-                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / tile_width(p)},
+                         .tiles = {t->box.size[ROWS] / 2, t->box.size[COLUMNS] / 2},
                          .channels = p->panel_width,
                          .point_pitch = t->product_pitch,
                          .tile_pitch = p->panel_width};
@@ -273,9 +273,8 @@ static void multiply_points(const vox_task *task, const tiles *t, vox_product jo
     const int64_t pitch = filter_point_pitch(p);
     const void *panel = vox_panel_at(task, 0, filter);
     const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
-    for (int64_t point = 0; point < plane_points(p); point++) {
-        job.packed =
-            vox_real_at(g, panel, start + (point + (int64_t)depth_point * plane_points(p)) * pitch);
+    for (int64_t point = 0; point < POINTS; point++) {
+        job.packed = vox_real_at(g, panel, start + (point + (int64_t)depth_point * POINTS) * pitch);
         job.next_packed = vox_worth_prefetching(p, vox_real_at(g, job.packed, pitch));
         if (is_shallow(p))
             multiply_planes(p, t, &job);
@@ -302,8 +301,10 @@ static double direct_sum(const vox_operands *operands, const vox_box *output) {
     return sum;
 }
 
-static void recompute_non_finite(const vox_task *task) {
+void vox_recompute_non_finite(const vox_task *task) {
     const vox_box *box = &task->box;
+    if (box->first[VOX_CHANNEL] + box->size[VOX_CHANNEL] < task->plan->geometry.size[VOX_CHANNEL])
+        return;
     const int real = (int)vox_real_dtype(&task->plan->geometry);
     for (int64_t number = 0; number < vox_volume(box->size) * box->size[VOX_FILTER]; number++) {
         vox_box output = {0};
@@ -328,8 +329,8 @@ static vox_product first_product(const vox_task *task, const tiles *t) {
                                             {size[0], t->planes, t->in_plane},
                                             {t->data_planes * plane, plane, t->channel_pitch}};
     const vox_walk steps = {2, {direct_taps(p), size[VOX_CHANNEL]}, {plane, 1}};
-    void *products = vox_real_at(&p->geometry, task->spare, plane_points(p) * t->data_pitch);
-    int64_t *item_list = vox_real_at(&p->geometry, products, plane_points(p) * t->product_pitch);
+    void *products = vox_real_at(&p->geometry, task->spare, POINTS * t->data_pitch);
+    int64_t *item_list = vox_real_at(&p->geometry, products, POINTS * t->product_pitch);
     int64_t *step_list = item_list + t->count + VOX_MAX_ITEMS;
     return (vox_product){.scattered = task->spare,
                          .items = item_list,
@@ -362,23 +363,22 @@ static void compute(vox_task *task) {
             finite &= transform_products(task, &t, point, filter, product.sums);
         }
     }
-    if (!finite &&
-        box->first[VOX_CHANNEL] + box->size[VOX_CHANNEL] == p->geometry.size[VOX_CHANNEL])
-        recompute_non_finite(task);
+    if (!finite) vox_recompute_non_finite(task);
 }
 
 static const vox_method method = {begin, lay_out, sums_of, NULL, compute, panel_elements, pack};
 /* The candidates come in pairs, and these are their masks. */
 enum { ONE_AXIS = 3, TWO_AXES = 3 << 2, THREE_AXES = 3 << 4, SHALLOW = 3 << 6 };
 static const vox_candidate candidates[] = {
-    {"1d", &method, DIRECT_DEPTH},       {"1d_unpacked", &method, DIRECT_DEPTH, true},
-    {"2d", &method, DIRECT_DEPTH},       {"2d_unpacked", &method, DIRECT_DEPTH, true},
-    {"3d", &method, TRANSFORMED_DEPTH},  {"3d_unpacked", &method, TRANSFORMED_DEPTH, true},
-    {"shallow", &method, SHALLOW_DEPTH}, {"shallow_unpacked", &method, SHALLOW_DEPTH, true},
+    {"1d", &vox_winograd_line},
+    {"1d_unpacked", &vox_winograd_line, .packs_in_tasks = true},
+    {"2d", &method, DIRECT_DEPTH},
+    {"2d_unpacked", &method, DIRECT_DEPTH, true},
+    {"3d", &method, TRANSFORMED_DEPTH},
+    {"3d_unpacked", &method, TRANSFORMED_DEPTH, true},
+    {"shallow", &method, SHALLOW_DEPTH},
+    {"shallow_unpacked", &method, SHALLOW_DEPTH, true},
 };
-
-static bool is_plain(const vox_axis *a) { return a->stride == 1 && a->dilation == 1; }
-static bool suits(const vox_axis *a) { return a->taps == 3 && is_plain(a); }
 
 /* True if there are few planes, some read padding, and each reads data. */
 static bool has_planes_to_skip(const vox_geometry *g) {
@@ -390,23 +390,30 @@ static bool has_planes_to_skip(const vox_geometry *g) {
            planes_with_data(depth, planes - 1, 1).count > 0;
 }
 
-static unsigned suitable_candidates(const vox_geometry *g) {
-    if (!suits(&g->axis[COLUMNS])) return ONE_AXIS;
-    return TWO_AXES | (suits(&g->axis[DEPTH]) ? THREE_AXES : 0) |
-           (has_planes_to_skip(g) ? SHALLOW : 0);
+static bool suits_planes(const vox_geometry *g) {
+    const vox_axis *depth = &g->axis[DEPTH];
+    return vox_suits_winograd(&g->axis[ROWS]) && vox_suits_winograd(&g->axis[COLUMNS]) &&
+           g->axis[0].taps == 1 &&
+           (depth->taps == 1 ||
+            (depth->stride == 1 && depth->dilation == 1 && depth->taps <= MOST_DEPTH_TAPS));
 }
 
 static void offer(vox_query *query, const vox_problem *problem) {
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
-    const vox_axis *depth = &g.axis[DEPTH], *columns = &g.axis[COLUMNS];
-    if (!suits(&g.axis[ROWS]) || !(suits(columns) || columns->taps == 1) || g.axis[0].taps > 1)
-        vox_refuse(query, "needs 3 taps, stride 1 and dilation 1 on the second finest axis of x, "
-                          "and that or one tap on the finest");
-    else if (depth->taps > 1 && (!is_plain(depth) || depth->taps > MOST_DEPTH_TAPS))
-        vox_refuse(query, "needs stride 1, dilation 1 and at most %d taps on the third axis",
-                   MOST_DEPTH_TAPS);
+    unsigned mask = vox_winograd_line_axis(&g) < 0 ? 0 : ONE_AXIS;
+    if (suits_planes(&g))
+        mask = TWO_AXES | (vox_suits_winograd(&g.axis[DEPTH]) ? THREE_AXES : 0) |
+               (has_planes_to_skip(&g) ? SHALLOW : 0);
+    /* An output's error comes from all the data and weights of its tile, which only a sum of
+     * several terms makes up for. */
+    if (g.size[VOX_CHANNEL] < FEWEST_CHANNELS || g.size[VOX_CHANNEL] * g.taps < FEWEST_TERMS)
+        vox_refuse(query, "needs %d channels in a group and %d terms in a sum", FEWEST_CHANNELS,
+                   FEWEST_TERMS);
+    else if (mask)
+        vox_offer_forward(query, &g, candidates, mask);
     else
-        vox_offer_forward(query, &g, candidates, suitable_candidates(&g));
+        vox_refuse(query, "needs 3 taps with stride 1 and dilation 1 on the filter's outermost "
+                          "axis or its two innermost, and a small filter");
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

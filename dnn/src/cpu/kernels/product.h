@@ -124,8 +124,9 @@ INLINE void product(const vox_product *job, vox_product_kind kind, int items, in
     SHAPE(PACKED, 8, 1)                                                                            \
     SHAPE(SCATTERED, 3, 8)                                                                         \
     SHAPE(SCATTERED, 6, 4)                                                                         \
-    SHAPE(SCATTERED, 9, 3) SHAPE(SCATTERED, 9, 2) SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1)       \
-        SHAPE(TABLE, 6, 2) SHAPE(TABLE, 6, 1)
+    SHAPE(SCATTERED, 9, 3)                                                                         \
+    SHAPE(SCATTERED, 9, 2)                                                                         \
+    SHAPE(SCATTERED, 9, 1) SHAPE(PAIRED, 9, 1) SHAPE(TABLE, 6, 2) SHAPE(TABLE, 6, 1)
 #else
 #define PRODUCT_SHAPES(SHAPE)                                                                      \
     SHAPE(PACKED, 6, 2)                                                                            \

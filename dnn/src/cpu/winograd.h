@@ -1,0 +1,28 @@
+/* What the two Winograd methods share. */
+#ifndef VOX_CPU_WINOGRAD_H
+#define VOX_CPU_WINOGRAD_H
+
+#include "cpu/forward.h"
+
+enum {
+    VOX_WINOGRAD_STEPS = 384, /* the most in one product */
+    VOX_PIECE_TAPS = 16 * 27, /* vectors of weights that are transformed together */
+};
+
+/* Transforms the outermost axis that has taps, and sums over the others directly. */
+extern const vox_method vox_winograd_line;
+
+/* That axis, or -1 if the method does not apply. */
+int vox_winograd_line_axis(const vox_geometry *geometry);
+
+static inline bool vox_suits_winograd(const vox_axis *axis) {
+    return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+/* Fills a tile of VOX_PIECE_TAPS vectors with a box of at most one vector of filters. */
+void vox_load_piece(const vox_operands *operands, const vox_box *box, const vox_tile *tile);
+
+/* After the task's last chunk, computes its non-finite sums again, directly. */
+void vox_recompute_non_finite(const vox_task *task);
+
+#endif
