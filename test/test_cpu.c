@@ -30,6 +30,9 @@ static const char *const rare_problems[] = {
     "c=2,k=2,in=40x45,filter=33x31",
     "c=20,k=20,groups=20,in=1030,filter=1001,layout=ndhwc",
     "c=70,k=1,in=3x4x20,filter=3x3x3,pad=1",
+    /* A last box of 64 groups after one of 72, and a batch that is the finest axis. */
+    "c=136,k=136,groups=136,in=1x4x1,filter=2x2x2,pad=0:1,layout=ndhwc",
+    "n=4,c=1,k=1,in=40,filter=33,x_strides=1x1x1x1x4",
     /* Few channels, transposed on the way in and out. */
     "c=8,k=4,in=2x5x37,filter=1x3x3,pad=0x1x1,layout=ndhwc",
     "c=2,k=8,in=2x5x37,filter=1x3x3,pad=0x1x1,layout=ndhwc",

@@ -122,6 +122,12 @@ bool vox_has_channels_last(const vox_geometry *geometry) {
            llabs(geometry->stride[VOX_X][dim]) < coarseness(geometry, VOX_AXES - 1);
 }
 
+bool vox_has_batch_last(const vox_geometry *geometry) {
+    const int64_t stride = llabs(geometry->problem->operand[VOX_X].stride[0]);
+    return geometry->axis[VOX_AXES - 1].name == 'n' ||
+           (stride && stride < coarseness(geometry, VOX_AXES - 1));
+}
+
 void vox_tap_indices(const vox_geometry *geometry, int64_t number, int64_t index[VOX_AXES]) {
     for (int axis = VOX_AXES - 1; axis >= 0; number /= geometry->axis[axis--].taps)
         index[axis] = number % geometry->axis[axis].taps;

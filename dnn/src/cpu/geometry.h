@@ -54,6 +54,9 @@ bool vox_refuse_huge_filter(vox_query *query, const vox_problem *problem);
 /* True if the channels of x lie closer together than its positions. */
 bool vox_has_channels_last(const vox_geometry *geometry);
 
+/* True if the batch is the finest axis, or would be with more samples. */
+bool vox_has_batch_last(const vox_geometry *geometry);
+
 /* The index along each axis of a tap, from its number in row-major order. */
 void vox_tap_indices(const vox_geometry *geometry, int64_t number, int64_t index[VOX_AXES]);
 

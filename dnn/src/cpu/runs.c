@@ -43,4 +43,6 @@ vox_runs *vox_list_runs(const vox_forward *plan, int axis, int64_t spacing) {
 void vox_name_sliding_axis(vox_forward *plan, int axis) {
     const vox_axis *along = &plan->geometry.axis[axis];
     if (along->taps > 1) memcpy(plan->name_suffix, (char[]){'_', along->name}, 2);
+    if (plan->geometry.taps > 1 && vox_has_batch_last(&plan->geometry))
+        plan->attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
 }

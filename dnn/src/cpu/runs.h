@@ -18,7 +18,8 @@ int64_t vox_count_runs(const vox_geometry *geometry, int axis, int64_t spacing);
 /* The runs in the plan's window, for the caller to free. NULL if there is no memory. */
 vox_runs *vox_list_runs(const vox_forward *plan, int axis, int64_t spacing);
 
-/* The sliding axis sets the order of each sum, so it goes into the variant's name. */
+/* The sliding axis sets the order of each sum, so it goes into the variant's name. So does whether
+ * it is the finest, which some layouts leave to the batch size. */
 void vox_name_sliding_axis(vox_forward *plan, int axis);
 
 #endif

@@ -32,7 +32,7 @@ static void begin(vox_forward *p) {
     p->tiling.unit[p->option] = OUTPUTS;
     vox_name_sliding_axis(p, p->option);
     /* Where channels are summed, the chunks of them follow from the whole problem's size. */
-    if (g->size[VOX_CHANNEL] > 1) p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH;
+    if (g->size[VOX_CHANNEL] > 1) p->attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
 }
 
 typedef struct sizes {

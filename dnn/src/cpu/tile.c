@@ -209,7 +209,8 @@ int64_t vox_lay_out_axes(vox_tile *tile, const int64_t size[VOX_AXES], int64_t p
 int64_t vox_spread_pitch(const vox_kernels *kernels, int64_t count) {
     const int64_t line = VOX_VECTOR_BYTES / kernels->real_size;
     const int64_t pitch = vox_round_up(count, kernels->lanes);
-    return pitch % (4 * line) ? pitch : pitch + line;
+    const int64_t past = pitch % (4 * line);
+    return pitch > past && past < line ? pitch - past + line : pitch;
 }
 
 int64_t vox_walk_length(const vox_walk *walk) {

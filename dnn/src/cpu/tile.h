@@ -47,8 +47,9 @@ double vox_box_cycles(const vox_geometry *geometry, vox_role role, const int64_t
 /* Lays out the axes densely, with positions `pitch` apart. Returns the reals that they take. */
 int64_t vox_lay_out_axes(vox_tile *tile, const int64_t size[VOX_AXES], int64_t pitch);
 
-/* At least `count` reals, in whole vectors. A long pitch is an odd number of cache lines, so that
- * rows spread over all sets of the cache. */
+/* At least `count` reals, in whole vectors, and never a multiple of four cache lines, so that rows
+ * spread over the cache's sets. It never falls as `count` grows: a smaller box must fit the room
+ * that was laid out for a whole one. */
 int64_t vox_spread_pitch(const vox_kernels *kernels, int64_t count);
 
 /* Nested loops, of which the last is innermost. */
