@@ -1,4 +1,5 @@
 /* The CUDA heuristic on GPUs that are only described, over the benchmark's layers. */
+#include <math.h>
 #include <stdio.h>
 
 #include "cuda/runtime/module.h"
@@ -30,7 +31,8 @@ static vox_problem layer_problem(int layer, int configuration) {
     return problem;
 }
 
-/* Returns the estimate. */
+/* Returns the estimate. A limit also brings in wrappers that only widen, which the planner may not
+ * have weighed without it. A pick with one of those gives infinity. */
 static double assert_sound_pick(vox_handle *handle, const vox_problem *problem, size_t limit) {
     vox_options options = vox_options_default();
     options.workspace_limit = limit;
@@ -43,7 +45,9 @@ static double assert_sound_pick(vox_handle *handle, const vox_problem *problem, 
     const uint32_t judged = VOX_REPRODUCIBLE | VOX_NAIVE | VOX_REDUCED_PRECISION | VOX_NONLOCAL;
     ck_assert_msg((pick->attributes & judged) == VOX_REPRODUCIBLE && pick->workspace <= limit,
                   "%s is picked for %s within %zu bytes", pick->policy, text, limit);
-    const double seconds = pick->seconds;
+    const bool is_widened = strstr(pick->policy, "split[") || strstr(pick->policy, "group/") ||
+                            strstr(pick->policy, "turned/");
+    const double seconds = is_widened && limit != VOX_NO_LIMIT ? INFINITY : pick->seconds;
     vox_operator_destroy(op);
     return seconds;
 }
