@@ -146,7 +146,8 @@ template <int... FIELDS> struct loader {
 
     VOX_INLINE u32 unit_bytes(vox_stage_item item, int unit) {
         const unsigned column = (unsigned)item.column / stage().fold + unit;
-        return 16 * vox_stage_place(stage(), item.octet, item.row, column);
+        return 16 *
+               vox_stage_swizzled(stage(), vox_stage_place(stage(), item.octet, item.row, column));
     }
 };
 

@@ -36,8 +36,9 @@ static bool needs_wide_offsets(const vox_tensor *tensor, int channels) {
 static void set_pitches(vox_stage *stage, int phase_gap, int row_gap, int octet_gap) {
     stage->phase_pitch = (int)vox_ceil_div(stage->columns / stage->fold, stage->phases) + phase_gap;
     stage->row_pitch = stage->phases * stage->phase_pitch + row_gap;
-    stage->octet_pitch = stage->rows * stage->row_pitch + octet_gap;
-    stage->piece_pitch = (int)vox_round_up((int64_t)stage->octets * stage->octet_pitch, 8);
+    stage->octet_pitch = (stage->rows * stage->row_pitch + octet_gap) << stage->swizzle;
+    stage->piece_pitch = (int)vox_round_up(
+        vox_ceil_div(stage->octets, 1 << stage->swizzle) * stage->octet_pitch, 8 << stage->swizzle);
 }
 
 void vox_stage_settle(vox_stage *stage, const vox_problem *problem, vox_role role, int vector) {
@@ -69,7 +70,7 @@ static int write_turns(const vox_stage *stage, const vox_stage_item *items, int 
         for (int i = first; i < first + 8 && i < count; i++) {
             const int place = vox_stage_place(*stage, items[i].octet, items[i].row,
                                               items[i].column / stage->fold);
-            most = (int)vox_max(most, ++hits[place % 8]);
+            most = (int)vox_max(most, ++hits[vox_stage_swizzled(*stage, place) % 8]);
         }
         turns += most;
     }

@@ -24,6 +24,9 @@ typedef struct vox_stage {
     int wide;         /* offsets within a window's planes need 64 bits */
     /* Where it lies, in units. */
     int phase_pitch, row_pitch, octet_pitch, piece_pitch;
+    /* If not 0, each place holds 2^swizzle octets side by side, in wgmma's swizzled layout of that
+     * width. The phase and row pitches then count places. */
+    int swizzle;
 } vox_stage;
 
 /* One thread's share of one round of loading. */
@@ -43,8 +46,15 @@ VOX_INLINE vox_stage_item vox_stage_item_at(vox_stage stage, unsigned number) {
 
 /* The place, in units, of a unit of the first piece. `column` counts units. */
 VOX_INLINE int vox_stage_place(vox_stage stage, int octet, int row, unsigned column) {
-    return octet * stage.octet_pitch + row * stage.row_pitch +
-           (int)(column % stage.phases * stage.phase_pitch + column / stage.phases);
+    const int place = row * stage.row_pitch +
+                      (int)(column % stage.phases * stage.phase_pitch + column / stage.phases);
+    return (octet >> stage.swizzle) * stage.octet_pitch + (place << stage.swizzle) +
+           (octet & ((1 << stage.swizzle) - 1));
+}
+
+/* Where the unit of that place is kept, if the stage starts at a multiple of 8 << swizzle units. */
+VOX_INLINE int vox_stage_swizzled(vox_stage stage, int place) {
+    return place ^ (place >> 3 & ((1 << stage.swizzle) - 1));
 }
 
 #endif

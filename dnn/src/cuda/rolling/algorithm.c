@@ -21,13 +21,13 @@ typedef struct rolling_plan {
 } rolling_plan;
 
 /* As "c32_1x2f2_1x2p1v8_w3": the axis of a thread's stores and the slice's channels; the cell and
- * fold; the patches, parts and vector; the warpgroups. Then "p" for a packing kernel, and "r" for
- * reduced precision. */
+ * fold; the patches, parts and vector; the warpgroups. Then "h" for held loads, "p" for a packing
+ * kernel, and "r" for reduced precision. */
 static void name_variant(const rolling_choice *c, vox_variant *variant) {
     vox_text name = {0};
-    vox_append(&name, "%c%d_%dx%df%d_%dx%dp%dv%d_w%d%s%s", c->planar ? 'w' : 'c', c->channels,
+    vox_append(&name, "%c%d_%dx%df%d_%dx%dp%dv%d_w%d%s%s%s", c->planar ? 'w' : 'c', c->channels,
                c->cell_rows, c->cell_columns, c->fold, c->stacks, c->patches, c->parts, c->vector,
-               c->warpgroups, c->packed ? "p" : "", c->pieces == 2 ? "r" : "");
+               c->warpgroups, c->held ? "h" : "", c->packed ? "p" : "", c->pieces == 2 ? "r" : "");
     snprintf(variant->name, sizeof variant->name, "%s", name.failed ? "" : name.data);
     vox_text_free(&name);
 }

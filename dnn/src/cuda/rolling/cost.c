@@ -1,203 +1,268 @@
 /* A step loads each unit of a multiprocessor, and is a chain of latencies for its warpgroup. The
- * time is a soft maximum of those and of the memory's. Figures are cycles of an H100. */
+ * time is a soft maximum of those and of the memory's. */
 #include "cuda/rolling/cost.h"
 
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct step_cost {
-    double tensor, shared, issue, cache; /* of the multiprocessor's units */
-    double chain;
-    double item; /* what starting an item adds to `issue` and `chain` */
-} step_cost;
-
 typedef struct rolling_fit {
-    double line, store_line, store_sector, deposit, stage_issue, copy_issue, load_issue, unit_issue,
-        store_issue, sum_issue, item_issue, aim_issue, cache_read, cache_write, cache_line,
-        stage_latency, issue_latency, load_latency, tensor_latency, shared_latency, tensor, shared,
-        issue, memory, softness, start, packed_start, packed_byte, pack_unit, pack_round;
+    double product, operand;                        /* against the unit's peak */
+    double line, store_line, store_sector, deposit; /* cycles of shared memory and L1 */
+    double stage_issue, copy_issue, load_issue, unit_issue, store_issue,
+        sum_issue; /* instructions */
+    double item_issue, aim_issue, finish_issue, issue;
+    double read_sector, read_line, scattered_copy, line_in_flight; /* cycles of the path to L2 */
+    double write_sector, write_line, shared_sector, shared_line;
+    double stage_latency, issue_latency, load_latency, tensor_latency, shared_latency;
+    double memory, reread, unit_softness, softness;
+    double start, packed_start, packed_byte, pack_unit, pack_round;
 } rolling_fit;
 
+/* Fitted to timings of many tilings of 3D layers on an H100, in cycles of its clock under load. */
 rolling_fit FIT = {
-    .line = 1,
-    .store_line = 1,
-    .store_sector = 1,
-    .deposit = 1,
-    .stage_issue = 60,
-    .copy_issue = 6,
-    .load_issue = 5,
-    .unit_issue = 8,
-    .store_issue = 5,
-    .sum_issue = 1,
-    .item_issue = 100,
-    .aim_issue = 20,
-    .cache_read = 28,
-    .cache_write = 20,
-    .cache_line = 0.5,
-    .stage_latency = 250,
-    .issue_latency = 2.5,
-    .load_latency = 1100,
-    .tensor_latency = 1,
-    .shared_latency = 0.5,
-    .tensor = 1,
-    .shared = 1,
-    .issue = 1.3,
-    .memory = 1.0,
-    .softness = 4,
-    .start = 4000,
-    .packed_start = 2500,
-    .packed_byte = 0.03,
-    .pack_unit = 5,
-    .pack_round = 400,
+    .product = 0.824,
+    .operand = 0.825,
+    .line = 0.722,
+    .store_line = 0.735,
+    .store_sector = 0.255,
+    .deposit = 0.274,
+    .stage_issue = 76.4,
+    .copy_issue = 2.91,
+    .load_issue = 8.38,
+    .unit_issue = 47.1,
+    .store_issue = 12.3,
+    .sum_issue = 0.576,
+    .item_issue = 32.1,
+    .aim_issue = 14.3,
+    .finish_issue = 1,
+    .issue = 1.13,
+    .read_sector = 0.221,
+    .read_line = 0.172,
+    .scattered_copy = 1.58,
+    .line_in_flight = 731,
+    .write_sector = 0.0829,
+    .write_line = 2.15,
+    .shared_sector = 4.54,
+    .shared_line = 0.182,
+    .stage_latency = 67.4,
+    .issue_latency = 2.08,
+    .load_latency = 409,
+    .tensor_latency = 1.12,
+    .shared_latency = 0.261,
+    .memory = 1.08,
+    .reread = 0.0619,
+    .unit_softness = 7.17,
+    .softness = 3.84,
+    .start = 6510,
+    .packed_start = 4170,
+    .packed_byte = 0.00853,
+    .pack_unit = 1.64,
+    .pack_round = 1340,
 };
 
-/* A window or tile as runs of adjacent bytes, each of which starts anywhere. */
+/* What a step, or a part of it, asks of each unit. */
+typedef struct demand {
+    double tensor, shared, issue, cache;
+} demand;
+
+/* A window or tile as runs of adjacent bytes, each of which starts at a multiple of `alignment`. */
 typedef struct footprint {
-    double runs, bytes;
+    double runs, bytes, alignment;
 } footprint;
 
-static footprint footprint_of(const vox_tensor *tensor, double channels, double rows,
-                              double columns) {
+static double blocks_touched(footprint f, double size) {
+    return f.runs * (f.bytes + size - fmin(f.alignment, size)) / size;
+}
+
+/* The share of those blocks that the runs leave to others. */
+static double blocks_shared(footprint f, double size) {
+    return blocks_touched(f, size) - f.runs * f.bytes / size;
+}
+
+/* Windows start at sums of `column` and multiples of the window's channels. */
+static footprint footprint_of(const vox_tensor *tensor, int channels, int rows, int columns,
+                              int column) {
     const double bytes = (double)vox_dtype_size(tensor->dtype);
     const bool planar = vox_runs_along_width(tensor);
-    const double inner = (double)llabs(tensor->stride[planar ? 4 : 1]);
-    if (inner != 1) return (footprint){channels * rows * columns, bytes};
-    if (planar) return (footprint){channels * rows, columns * bytes};
-    if (tensor->stride[4] == (int64_t)channels)
-        return (footprint){rows, channels * columns * bytes};
-    return (footprint){rows * columns, channels * bytes};
+    const bool whole_rows = planar || tensor->stride[4] == channels;
+    const int64_t starts = tensor->stride[3] | 128 |
+                           (whole_rows ? column * tensor->stride[4] : channels | tensor->stride[4]);
+    const double alignment = (double)(starts & -starts) * bytes,
+                 all = (double)channels * rows * columns;
+    const double run = llabs(tensor->stride[planar ? 4 : 1]) != 1 ? 1
+                       : planar                                   ? columns
+                       : whole_rows                               ? (double)channels * columns
+                                                                  : channels;
+    return (footprint){all / run, run * bytes, run > 1 ? alignment : bytes};
 }
 
-/* The blocks of that size that the runs touch, if they start at multiples of `alignment`. */
-static double blocks_touched(footprint f, double size, double alignment) {
-    return f.runs * (f.bytes + size - fmin(alignment, size)) / size;
+static footprint window_of(const rolling_job *job, const rolling_tiling *t) {
+    const rolling_shape *s = &t->shape;
+    return footprint_of(&job->problem.operand[job->source], t->stage.channels, t->stage.rows,
+                        t->stage.columns, s->width.origin | 8 * s->patches * s->width.inputs);
 }
 
-static double alignment_of(const vox_tensor *tensor, int64_t offset_elements) {
-    const int64_t offsets = offset_elements | tensor->stride[3] | 128;
-    return (double)((offsets & -offsets) * (int64_t)vox_dtype_size(tensor->dtype));
+/* L1 is what shared memory leaves, and each line in flight takes a place in it. */
+static double cache_lines(const rolling_tiling *t) {
+    enum { BOTH = 256 << 10, STEP = 32 << 10, SPARE = 4 << 10, RESERVED = 1 << 10 };
+    const int64_t shared = vox_round_up(rolling_shared_bytes(t) + RESERVED - SPARE, STEP) + SPARE;
+    return (double)(BOTH - shared) / 128;
 }
+
+static demand demand_of_load(const rolling_job *job, const rolling_tiling *t) {
+    const vox_stage *stage = &t->stage;
+    const footprint window = window_of(job, t);
+    const double lines = blocks_touched(window, 128), accesses = vox_stage_accesses(stage);
+    const double passes = stage->along_width ? (double)stage->run / stage->vector
+                                             : accesses / vox_stage_rounds(stage);
+    const int units = stage->octets * stage->rows * (stage->columns / stage->fold);
+    const bool direct = stage->asynchronous && stage->vector == 8;
+    demand d = {.shared = FIT.line * lines * passes + FIT.deposit * units * stage->pieces,
+                .issue = FIT.stage_issue +
+                         accesses * (stage->asynchronous ? FIT.copy_issue : FIT.load_issue),
+                .cache = FIT.read_sector * blocks_touched(window, 32) + FIT.read_line * lines};
+    if (!stage->asynchronous) d.issue += FIT.unit_issue * units / 128 * (2 * stage->pieces - 1);
+    d.cache = hypot(d.cache, direct ? FIT.scattered_copy * units / rolling_adjacent_units(stage)
+                                    : FIT.line_in_flight * lines / cache_lines(t));
+    return d;
+}
+
+static double finishing_instructions(const vox_problem *problem) {
+    static const int activations[] = {
+        [VOX_RELU] = 2, [VOX_LEAKY_RELU] = 2, [VOX_SILU] = 8, [VOX_GELU] = 40};
+    const vox_tensor *operand = problem->operand;
+    return activations[problem->activation] + !!operand[VOX_BIAS].dtype +
+           !!operand[VOX_SCALE].dtype + 2 * !!operand[VOX_RESIDUAL].dtype;
+}
+
+static demand demand_of_stores(const rolling_job *job, const rolling_tiling *t) {
+    const rolling_shape *s = &t->shape;
+    const vox_tensor *output = &job->problem.operand[job->output];
+    const int columns = 8 * s->patches * s->width.outputs, outputs = rolling_step_outputs(s);
+    const footprint tile =
+        footprint_of(output, s->channels, 8 * s->stacks * s->height.outputs * s->depth.outputs,
+                     columns, columns);
+
+    const bool along_width = vox_runs_along_width(output);
+    const double bytes = (double)vox_dtype_size(output->dtype), access = bytes * s->vector;
+    const double cell =
+        (double)llabs(output->stride[4]) * s->width.outputs * (s->planar ? s->patches : 1) * bytes;
+    footprint warp = along_width          ? (footprint){4, 7 * cell + access}
+                     : cell <= 4 * access ? (footprint){1, 8 * cell}
+                                          : (footprint){8, 4 * access};
+    warp.alignment = fmin(tile.alignment, warp.bytes);
+    const double stores =
+        (double)outputs / s->vector * (job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1);
+    const double sectors = 4 * stores * fmin(blocks_touched(warp, 32), 32);
+    const double lines =
+        4 * stores * fmin(blocks_touched(warp, 128), along_width ? 32 : cell / 16 + 1);
+    return (demand){.shared = FIT.store_line * lines + FIT.store_sector * sectors,
+                    .issue = FIT.store_issue * stores +
+                             FIT.sum_issue * outputs * (0.5 + s->repairs) +
+                             FIT.finish_issue * outputs * finishing_instructions(&job->problem),
+                    .cache = FIT.write_sector * sectors + FIT.write_line * lines +
+                             FIT.shared_sector * blocks_shared(tile, 32) +
+                             FIT.shared_line * blocks_shared(tile, 64)};
+}
+
+static double soft_maximum(const double *values, int count, double softness) {
+    double sum = 0;
+    for (int i = 0; i < count; i++) sum += pow(values[i], softness);
+    return pow(sum, 1 / softness);
+}
+
+typedef struct step_cost {
+    double busy, chain; /* for the multiprocessor, and for the warpgroup */
+    double item;        /* instructions that start an item */
+} step_cost;
 
 static step_cost cost_of_step(const rolling_job *job, const rolling_tiling *t) {
     const rolling_shape *s = &t->shape;
     const vox_stage *stage = &t->stage;
-    const vox_tensor *source = &job->problem.operand[job->source];
-    const vox_tensor *output = &job->problem.operand[job->output];
-    const int stages = s->depth.count * s->parts,
-              products = stage->pieces * (stage->pieces + 1) / 2;
+    const int stages = s->depth.count * s->parts;
+    const int products = stage->pieces * (stage->pieces + 1) / 2;
     const int instructions = stages * products * ((s->chunks + 1) / 2) * s->patches * s->stacks;
-    const double operands = 16 + s->columns / 4.0;
+    /* An instruction reads both operands from shared memory, at 128 bytes a cycle. */
+    const double operands = FIT.operand * instructions * (16 + s->columns / 4.0);
+    const double tensor = fmax(FIT.product * instructions * s->columns / 2, operands);
 
-    const footprint in = footprint_of(source, stage->channels, stage->rows, stage->columns);
-    const double in_alignment = alignment_of(
-        source,
-        (s->width.origin | 8 * s->patches * s->width.inputs) * source->stride[4] |
-            (stage->along_width ? 0 : stage->channels * (s->parts > 1 || t->slices > s->cuts)));
-    const double accesses = vox_stage_accesses(stage);
-    const double passes = stage->along_width ? (double)stage->run / stage->vector
-                                             : accesses / vox_stage_rounds(stage);
-    const double in_lines = stages * blocks_touched(in, 128, in_alignment);
-    const double in_sectors = stages * blocks_touched(in, 32, in_alignment);
-    const int units = stages * stage->octets * stage->rows * (stage->columns / stage->fold);
-
-    const int uses = job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1;
-    const double stores = (double)rolling_step_outputs(s) / s->vector * uses;
-    const double access = (double)vox_dtype_size(output->dtype) * s->vector;
-    const bool along_width = vox_runs_along_width(output);
-    const double cell = (double)llabs(output->stride[4]) * s->width.outputs *
-                        (s->planar ? s->patches : 1) * access / s->vector;
-    const footprint warp = along_width          ? (footprint){4, 7 * cell + access}
-                           : cell <= 4 * access ? (footprint){1, 8 * cell}
-                                                : (footprint){8, 4 * access};
-    const int64_t out_step = along_width ? 8 * s->patches * s->width.outputs : s->channels;
-    const double out_alignment = fmin(alignment_of(output, out_step), fmax(warp.bytes, access));
-    const double out_sectors = 4 * stores * blocks_touched(warp, 32, out_alignment);
-    const double out_lines =
-        4 * stores *
-        fmin(blocks_touched(warp, 128, out_alignment), along_width ? 32 : cell / 16 + 1);
-
-    step_cost c = {.tensor = FIT.tensor * instructions * fmax(s->columns / 2.0, operands)};
-    const double moves = FIT.line * in_lines * passes + FIT.deposit * units * stage->pieces / 8 +
-                         FIT.store_line * out_lines + FIT.store_sector * out_sectors / 4;
-    c.shared = FIT.shared * instructions * operands + moves;
+    const demand load = demand_of_load(job, t), stores = demand_of_stores(job, t);
+    const double moves = stages * load.shared + stores.shared;
     const double issue =
-        stages *
-            (FIT.stage_issue + accesses * (stage->asynchronous ? FIT.copy_issue : FIT.load_issue)) +
-        (stage->asynchronous ? 0 : FIT.unit_issue * units / 128 * (2 * stage->pieces - 1)) +
-        FIT.store_issue * stores +
-        FIT.sum_issue * (rolling_sums(s) * (stage->pieces == 3 ? 1 + 2 * stages : 1) +
-                         rolling_step_outputs(s) * (0.5 + s->repairs));
-    c.issue = FIT.issue * (issue + 3 * instructions);
-    c.cache = 32 * in_sectors / FIT.cache_read + 32 * out_sectors / FIT.cache_write +
-              FIT.cache_line * (in_lines + out_lines);
-    const int in_flight = stage->asynchronous ? s->stages - 1 : 1;
-    c.chain = hypot(FIT.tensor_latency * c.tensor + FIT.shared_latency * moves +
-                        FIT.issue_latency * issue + FIT.stage_latency * stages,
-                    FIT.load_latency * stages / in_flight);
-    c.item = FIT.item_issue +
-             FIT.aim_issue * vox_stage_rounds(stage) * (stage->along_width ? passes : stage->run);
-    return c;
+        stages * load.issue + stores.issue +
+        FIT.sum_issue * rolling_sums(s) * (stage->pieces == 3 ? 1 + 2 * stages : 1);
+    const double units[] = {tensor, operands + moves, FIT.issue * (issue + 3 * instructions),
+                            stages * load.cache + stores.cache};
+    const int spans = stage->along_width ? stage->run / stage->vector : stage->run;
+    return (step_cost){.busy = soft_maximum(units, 4, FIT.unit_softness),
+                       .chain = hypot(FIT.tensor_latency * tensor + FIT.shared_latency * moves +
+                                          FIT.issue_latency * issue + FIT.stage_latency * stages,
+                                      FIT.load_latency * stages),
+                       .item = FIT.item_issue + FIT.aim_issue * vox_stage_rounds(stage) * spans};
 }
 
-static double soft_maximum(const double *values, int count) {
-    double sum = 0;
-    for (int i = 0; i < count; i++) sum += pow(values[i], FIT.softness);
-    return pow(sum, 1 / FIT.softness);
-}
+static int warm_up_steps(const rolling_shape *s) { return (s->slots - 1) / s->depth.outputs; }
 
 static void count_tiles(const rolling_job *job, rolling_tiling *t) {
     const rolling_shape *s = &t->shape;
-    const int64_t *size = job->size;
-    t->tile_rows = vox_ceil_div(size[3], 8 * (int64_t)s->stacks * s->height.outputs);
-    t->tile_columns = vox_ceil_div(size[4], 8 * (int64_t)s->patches * s->width.outputs);
-    t->steps = (int)vox_ceil_div(size[2] + s->depth.lead, s->depth.outputs);
-    const int warm_up = (s->slots - 1) / s->depth.outputs;
-    const int64_t idle = s->depth.origin + s->depth.count - 1 + vox_frame_count(&job->problem);
+    t->tile_rows = vox_ceil_div(job->size[3], 8 * (int64_t)s->stacks * s->height.outputs);
+    t->tile_columns = vox_ceil_div(job->size[4], 8 * (int64_t)s->patches * s->width.outputs);
+    t->steps = (int)vox_ceil_div(job->size[2] + s->depth.lead, s->depth.outputs);
+    const int64_t ahead = s->depth.origin + s->depth.count - 1 + vox_frame_count(&job->problem);
     t->lowest = job->problem.padding[0] != VOX_PAD_ZEROS
-                    ? -warm_up
-                    : -(int)vox_min(warm_up, vox_max(idle, 0) / s->depth.inputs);
+                    ? -warm_up_steps(s)
+                    : -(int)vox_min(warm_up_steps(s), vox_max(ahead, 0) / s->depth.inputs);
 }
 
-static double cycles_to_start(const rolling_tiling *t) {
-    if (t->shape.packed) return FIT.start + FIT.packed_start + FIT.packed_byte * t->filter_bytes;
+static double cycles_to_load_filter(const rolling_tiling *t) {
+    if (t->shape.packed) return FIT.packed_byte * t->filter_bytes;
     const double units = t->filter_bytes / 16.0 / t->stage.pieces;
-    return FIT.start + FIT.pack_unit * units + FIT.pack_round * units / (128 * t->shape.warpgroups);
+    return FIT.pack_unit * units + FIT.pack_round * units / (128 * t->shape.warpgroups);
+}
+
+/* Most of what neighbouring windows and slices read again is still in L2. */
+static double memory_seconds(const rolling_job *job, const rolling_tiling *t, double steps) {
+    const double read = steps * t->slices * t->shape.depth.count * t->shape.parts * 64 *
+                        blocks_touched(window_of(job, t), 64);
+    return (FIT.memory * job->bytes + FIT.reread * read) / job->device->info.bytes_per_s;
 }
 
 double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
     enum { TRIES = 7, FLOPS_PER_CYCLE = 4096 };
     const vox_device_info *info = &job->device->info;
     const double clock = info->flops_per_s[0] / FLOPS_PER_CYCLE / info->processors;
-    const int groups = t->shape.warpgroups, warm_up = (t->shape.slots - 1) / t->shape.depth.outputs;
+    const int groups = t->shape.warpgroups;
     count_tiles(job, t);
     const int64_t tiles = job->size[0] * t->tile_rows * t->tile_columns;
     const int64_t most_blocks = vox_max(info->processors / t->slices, 1);
     const int64_t fewest_runs = t->shape.repairs ? vox_ceil_div(t->steps, ROLLING_REPAIRED_RUN) : 1;
-    const step_cost c = cost_of_step(job, t);
-    const double memory = FIT.memory * job->bytes / info->bytes_per_s * clock;
-    const double unit = soft_maximum((double[]){c.tensor, c.shared, c.issue, c.cache}, 4);
+    const step_cost step = cost_of_step(job, t);
 
     /* Cuts the depth so as to fill the blocks once, or each warpgroup a few times. */
-    double least = INFINITY;
-    for (int64_t i = 0, previous = 0; i < TRIES; i++) {
+    double least = INFINITY, limits[3] = {0};
+    for (int64_t i = 0; i < TRIES; i++) {
         const int64_t wanted = i < 2 ? i * most_blocks : (i - 1) * most_blocks * groups;
         const int64_t run = vox_ceil_div(t->steps, vox_max(wanted / tiles, fewest_runs));
         const int64_t runs = vox_ceil_div(t->steps, run), items = tiles * runs;
-        if (run == previous || items > INT_MAX / 2) continue;
-        previous = run;
+        if (items > INT_MAX / 2) continue;
         const int64_t blocks = vox_min(items, most_blocks), each = vox_ceil_div(items, blocks);
         const double length =
-            (double)run + (double)(warm_up * (runs - 1) - t->lowest) / (double)runs;
-        const double waves = (double)vox_ceil_div(blocks * t->slices, info->processors);
-        const double busy = (double)each * (length * unit + FIT.issue * c.item);
-        const double chain =
-            (double)vox_ceil_div(each, groups) * (length * c.chain + FIT.issue_latency * c.item);
-        const double cycles = waves * cycles_to_start(t) +
-                              soft_maximum((double[]){waves * busy, waves * chain, memory}, 3);
-        if (cycles >= least) continue;
-        least = cycles;
+            (double)run +
+            (double)(warm_up_steps(&t->shape) * (runs - 1) - t->lowest) / (double)runs;
+        const double busy = (double)each * (length * step.busy + FIT.issue * step.item);
+        const double chain = (double)vox_ceil_div(each, groups) *
+                             (length * step.chain + FIT.issue_latency * step.item);
+        const double rough = pow(busy, 4) + pow(chain, 4);
+        if (rough >= least) continue;
+        least = rough;
+        limits[0] = busy, limits[1] = chain, limits[2] = (double)items * length;
         t->run = (int)run, t->runs = runs, t->blocks = blocks;
     }
-    return least / clock;
+    if (!isfinite(least)) return least;
+    const double waves = (double)vox_ceil_div(t->blocks * t->slices, info->processors);
+    limits[2] = memory_seconds(job, t, limits[2]) * clock / waves;
+    return (FIT.start + t->shape.packed * FIT.packed_start +
+            waves * (cycles_to_load_filter(t) + soft_maximum(limits, 3, FIT.softness))) /
+           clock;
 }

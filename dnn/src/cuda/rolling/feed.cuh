@@ -17,7 +17,7 @@ struct feed {
     int step;
     work_item item;
     const char *sample;
-    bool aimed, in_frames;
+    bool aimed, in_frames, present;
 
     __device__ __forceinline__ void start(const rolling_argument &argument, int warpgroup,
                                           unsigned first_item) {
@@ -29,7 +29,7 @@ struct feed {
         item = item_of(argument.walk, number);
         step = item.first, stage = 0;
         sample = source_of(argument.conv).data; /* even a copy of nothing must be aligned */
-        aimed = in_frames = false;
+        aimed = in_frames = present = false;
     }
 
     __device__ __forceinline__ u32 address(unsigned place) const {
@@ -39,7 +39,7 @@ struct feed {
     __device__ __forceinline__ void request(const rolling_argument &argument, u32 to) {
         const vox_conv &conv = argument.conv;
         const int plane = source_plane(conv, step, stage);
-        const bool present = plane != VOX_ZERO_SOURCE && number < argument.walk.items;
+        present = plane != VOX_ZERO_SOURCE && number < argument.walk.items;
         const bool frames = HAS_FRAMES && plane < 0;
         const vox_view &view = frames ? conv.frames : source_of(conv);
         const channel_range channels = slice_sources();
@@ -72,7 +72,8 @@ struct feed {
         ready = ready + 1 < S.stages ? ready + 1 : 0;
         if (S.stages == 1) barrier_sync(barrier, 128);
         if constexpr (window_loader::ASYNCHRONOUS) copy_wait<S.stages - 2>();
-        load.deposit(address(ready));
+        /* The branch also keeps ptxas from waiting for the loads before the products. */
+        if (present) load.deposit(address(ready));
         fence_async_proxy();
         barrier_sync(barrier, 128);
         request(argument, freed);

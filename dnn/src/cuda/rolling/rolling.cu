@@ -21,7 +21,9 @@ VOX_INLINE u64 descriptor_plus(u64 descriptor, u32 change) {
 
 /* Starts to add the products of one piece of the window and one of the filter. */
 VOX_INLINE void start_products(tile_sums &sums, u32 window, u32 filter) {
-    const u64 a = matrix_descriptor(window, 0, 16 * S.height.inputs * WINDOW.row_pitch, 0);
+    const u64 a =
+        matrix_descriptor(window, 0, 16 * S.height.inputs * WINDOW.row_pitch << WINDOW.swizzle,
+                          WINDOW.swizzle ? 16 << WINDOW.swizzle : 0);
     const u64 b = matrix_descriptor(filter, 16 * S.columns, 128, 0);
 #pragma unroll
     for (int i = 0; i < INSTRUCTIONS; i++)

@@ -11,8 +11,8 @@ enum {
     MOST_CELL = 8,       /* source steps along an axis */
     MOST_PATCHES = 4,
     MOST_PARTS = 8,
-    MOST_WARPGROUPS = 6,
-    MOST_STAGES = 4,
+    MOST_WARPGROUPS = 5,
+    MOST_STAGES = 3,
     FOLDED_CHANNELS = 12, /* more fill their units well enough */
 };
 
@@ -29,17 +29,25 @@ typedef struct search {
     rolling_choice best, usual;
 } search;
 
-/* Takes as many stages as fit. */
+static void try_packing(search *s, rolling_choice choice, rolling_tiling *tiling) {
+    for (choice.packed = 0; choice.packed <= 1; choice.packed++) {
+        tiling->shape.packed = choice.packed;
+        const bool usual = memcmp(&choice, &s->usual, sizeof choice) == 0;
+        const double seconds = rolling_seconds(s->job, tiling) * (usual ? USUAL_DISCOUNT : 1);
+        if (seconds < s->least) s->least = seconds, s->best = choice;
+        if (s->visit && isfinite(seconds)) s->visit(s->context, &choice, tiling, seconds);
+    }
+}
+
+/* Takes as many stages as fit. Copies that scatter may do better through registers. */
 static bool try_stages(search *s, rolling_choice choice) {
     rolling_tiling tiling;
     for (choice.stages = MOST_STAGES; !rolling_settle(s->job, &choice, &tiling);)
         if (!--choice.stages) return false;
-    for (choice.packed = 0; choice.packed <= 1; choice.packed++) {
-        tiling.shape.packed = choice.packed;
-        const bool usual = memcmp(&choice, &s->usual, sizeof choice) == 0;
-        const double seconds = rolling_seconds(s->job, &tiling) * (usual ? USUAL_DISCOUNT : 1);
-        if (seconds < s->least) s->least = seconds, s->best = choice;
-        if (s->visit && isfinite(seconds)) s->visit(s->context, &choice, &tiling, seconds);
+    try_packing(s, choice, &tiling);
+    if (tiling.stage.asynchronous && rolling_adjacent_units(&tiling.stage) <= 2) {
+        choice.held = 1, choice.stages = 2;
+        if (rolling_settle(s->job, &choice, &tiling)) try_packing(s, choice, &tiling);
     }
     return true;
 }
@@ -48,6 +56,7 @@ static bool try_stages(search *s, rolling_choice choice) {
 static int try_warpgroups(search *s, rolling_choice choice) {
     const int widest = rolling_widest_vector(s->job, &choice);
     const bool planar = vox_runs_along_width(&s->job->problem.operand[s->job->source]);
+    choice.swizzle = (int16_t)rolling_widest_swizzle(s->job, &choice);
     int most = 0;
     for (int vector = widest; vector >= (planar ? vox_max(widest / 4, 1) : widest); vector /= 2) {
         choice.vector = (int16_t)vector;

@@ -22,7 +22,8 @@ enum {
     PIECE_UNITS = INSTRUCTIONS * 2 * S.columns,
     FILTER_UNITS = STEP_STAGES * PIECES * PIECE_UNITS,
     /* Shared memory holds the filter, each warpgroup's stages, and each channel's terms. */
-    STAGES_START = 16 * FILTER_UNITS,
+    STAGE_ALIGNMENT = 128 << WINDOW.swizzle,
+    STAGES_START = (16 * FILTER_UNITS + STAGE_ALIGNMENT - 1) / STAGE_ALIGNMENT * STAGE_ALIGNMENT,
     TERMS_START = STAGES_START + S.warpgroups * S.stages * window_loader::BYTES,
 };
 
@@ -55,9 +56,11 @@ VOX_INLINE int chunk_of(int instruction, int half) {
     return chunk < S.chunks ? chunk : instruction;
 }
 
-/* A chunk's unit in the first cell's window. */
+/* A chunk's unit in the first cell's window. A swizzled stage pairs adjacent octets. */
 VOX_INLINE vox_stage_item chunk_unit(unsigned chunk) {
-    return {(int)(chunk / (S.width.count * S.height.count)),
+    enum { POSITIONS = S.width.count * S.height.count };
+    return {(int)(WINDOW.swizzle ? chunk % INSTRUCTIONS / POSITIONS * 2 + chunk / INSTRUCTIONS
+                                 : chunk / POSITIONS),
             S.height.first + (int)(chunk / S.width.count % S.height.count) * S.height.step,
             S.width.first + (int)(chunk % S.width.count) * S.width.step};
 }

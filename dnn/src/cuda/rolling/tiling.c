@@ -8,7 +8,7 @@ enum {
     MOST_INSTRUCTIONS = 256, /* of a stage's product; more take too long to compile */
     MOST_ACCESSES = 64,      /* the same for a thread's loads */
     MOST_F32_CHUNKS = 56,    /* the tensor core's truncation allows no longer a chain */
-    MOST_REGISTERS = 255,
+    MOST_REGISTERS = 244,    /* of 255; large tiles need more spare */
 };
 
 static void swap(int64_t *values, int a, int b) {
@@ -100,6 +100,11 @@ int rolling_widest_vector(const rolling_job *job, const rolling_choice *choice) 
     return vox_stage_widest_vector(&job->problem, job->source, between_slices | between_parts);
 }
 
+int rolling_widest_swizzle(const rolling_job *job, const rolling_choice *choice) {
+    if (choice->fold > 1 || vox_runs_along_width(&job->problem.operand[job->source])) return 0;
+    return __builtin_ctz((unsigned)vox_ceil_div(part_channels(job, choice), 8) | 8);
+}
+
 /* The widest access, up to `most`, that suits both the tensor and a thread's runs of outputs. */
 static int output_vector(const rolling_job *job, const rolling_shape *s, vox_role role, int most) {
     const int run = s->planar ? s->patches * s->width.outputs : s->channels;
@@ -138,7 +143,7 @@ static int registers_of(const rolling_job *job, const rolling_tiling *t) {
     const bool finishes = operand[VOX_BIAS].dtype || operand[VOX_SCALE].dtype ||
                           job->problem.activation != VOX_IDENTITY;
     const int run = s->planar ? 1 : s->vector;
-    const int places = s->channels % (4 * run) ? 2 * s->values / run : 0;
+    const int places = s->channels % (4 * run) ? 3 * s->values / run : 0;
     const int computing = rolling_sums(s) * (t->stage.pieces == 3 ? 2 : 1) + places +
                           (operand[VOX_RESIDUAL].dtype ? residual : 0) + (finishes ? EPILOGUE : 0);
     return BASE + vox_stage_registers(&t->stage) * 9 / 8 +
@@ -146,7 +151,8 @@ static int registers_of(const rolling_job *job, const rolling_tiling *t) {
 }
 
 int rolling_shared_bytes(const rolling_tiling *t) {
-    return t->filter_bytes + t->shape.warpgroups * t->shape.stages * vox_stage_bytes(&t->stage) +
+    return (int)vox_round_up(t->filter_bytes, 128 << t->stage.swizzle) +
+           t->shape.warpgroups * t->shape.stages * vox_stage_bytes(&t->stage) +
            (int)vox_round_up(2 * sizeof(float) * t->shape.channels, 16);
 }
 
@@ -161,6 +167,7 @@ static bool settle_stage(const rolling_job *job, const rolling_choice *choice, r
         .pieces = choice->pieces,
         .phases = s->width.inputs / choice->fold * (s->planar ? s->patches : 1),
         .threads = 128,
+        .swizzle = choice->swizzle,
     };
     const int all = s->bundle * s->source_channels;
     if ((s->parts - 1) * t->stage.channels >= all ||
@@ -169,6 +176,7 @@ static bool settle_stage(const rolling_job *job, const rolling_choice *choice, r
         return false;
     t->stage.ragged = s->parts * t->stage.channels > all || s->groups % s->bundle;
     vox_stage_settle(&t->stage, &job->problem, job->source, choice->vector);
+    if (choice->held) t->stage.asynchronous = 0;
     s->chunks = t->stage.octets * s->height.count * s->width.count;
     /* An instruction's second chunk must lie after its first, which phases upset within a row. */
     const bool in_order = t->stage.phases == 1 || s->chunks == 1 || s->chunks > s->width.count;

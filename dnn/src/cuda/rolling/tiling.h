@@ -9,7 +9,8 @@
 /* shape.cuh and stage.cuh explain the fields. */
 typedef struct rolling_choice {
     int16_t pieces, fold, cell_rows, cell_columns, bundle, channels; /* these settle the product */
-    int16_t parts, patches, stacks, vector, warpgroups, stages, packed, planar;
+    int16_t parts, patches, stacks, vector, warpgroups, stages, packed, planar, swizzle;
+    int16_t held; /* loads pass through registers even where they need not */
 } rolling_choice;
 
 /* A problem as the kernel sees it. Where depth is idle, the samples take its place. */
@@ -44,6 +45,16 @@ int rolling_shared_bytes(const rolling_tiling *tiling);
 
 /* Spends spare shared memory on pitches that avoid bank conflicts. */
 void rolling_spread(const rolling_job *job, rolling_tiling *tiling);
+
+/* How many units that are adjacent in the source stay so in the stage, up to a line's. Each such
+ * run costs an asynchronous copy a cycle or two. */
+static inline int rolling_adjacent_units(const vox_stage *stage) {
+    const bool in_order = stage->along_width || stage->octets == 1 << stage->swizzle;
+    return in_order && stage->phases == 1 ? 8 : 1 << stage->swizzle;
+}
+
+/* The widest swizzle that the choice's stage fills. */
+int rolling_widest_swizzle(const rolling_job *job, const rolling_choice *choice);
 
 /* The sums that a thread holds, and the outputs that it finishes in a step. */
 static inline int rolling_sums(const rolling_shape *s) {
