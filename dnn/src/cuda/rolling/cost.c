@@ -253,7 +253,7 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
         const double busy = (double)each * (length * step.busy + FIT.issue * step.item);
         const double chain = (double)vox_ceil_div(each, groups) *
                              (length * step.chain + FIT.issue_latency * step.item);
-        const double rough = pow(busy, 4) + pow(chain, 4);
+        const double rough = busy * busy * busy * busy + chain * chain * chain * chain;
         if (rough >= least) continue;
         least = rough;
         limits[0] = busy, limits[1] = chain, limits[2] = (double)items * length;

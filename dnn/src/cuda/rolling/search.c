@@ -7,8 +7,9 @@
 
 enum {
     MOST_CHANNELS = 256, /* of a slice */
-    MOST_BUNDLED = 64,   /* channels */
+    MOST_BUNDLED = 32,   /* channels */
     MOST_CELL = 8,       /* source steps along an axis */
+    SLICINGS = 3,        /* the widest that fit */
     MOST_PATCHES = 4,
     MOST_PARTS = 8,
     MOST_WARPGROUPS = 5,
@@ -102,7 +103,9 @@ static void try_cells(search *s, rolling_choice choice) {
     const int least_columns = forward ? 1 : (int)p->stride[2];
     for (int rows = least_rows; rows <= least_rows * MOST_CELL / 2; rows *= 2)
         for (int columns = least_columns; columns <= least_columns * MOST_CELL; columns *= 2) {
-            if (rows * columns * choice.channels > MOST_CHANNELS) break;
+            if (rows * columns * choice.channels > MOST_CHANNELS ||
+                (choice.bundle > 1 && rows * columns > 2 * least_rows * least_columns))
+                break;
             choice.cell_rows = (int16_t)rows, choice.cell_columns = (int16_t)columns;
             if (product_seconds(s->job, &choice) >= s->least) continue;
             choice.planar = vox_runs_along_width(&p->operand[s->job->output]);
@@ -118,9 +121,11 @@ static void try_cells(search *s, rolling_choice choice) {
 static void try_slices(search *s, rolling_choice choice) {
     const int all = s->job->output_channels, widest = (int)vox_max(all, s->job->source_channels);
     const int64_t groups = s->job->problem.groups;
+    const bool planar = vox_runs_along_width(&s->job->problem.operand[s->job->source]);
     choice.bundle = 1;
-    int found = 0;
-    for (int channels = (int)vox_min(all, MOST_CHANNELS); channels > 0 && found < 3;) {
+    /* Single channels of a group are chanwise's, or a bundle's. */
+    int found = groups > 1 && widest < (planar ? 2 : 4) ? SLICINGS : 0;
+    for (int channels = (int)vox_min(all, MOST_CHANNELS); channels > 0 && found < SLICINGS;) {
         const int64_t even = vox_ceil_div(all, vox_ceil_div(all, channels));
         choice.channels = (int16_t)vox_min(vox_round_up(even, 8), all);
         try_cells(s, choice);
@@ -128,6 +133,7 @@ static void try_slices(search *s, rolling_choice choice) {
         channels = (choice.channels - 1) / 8 * 8;
     }
     for (int64_t bundle = 2; bundle < 2 * groups && bundle * widest <= MOST_BUNDLED; bundle *= 2) {
+        if (choice.fold > 1 || (bundle * widest < 8 && bundle < groups)) continue;
         choice.bundle = (int16_t)vox_min(bundle, groups);
         choice.channels = (int16_t)(choice.bundle * all);
         try_cells(s, choice);
