@@ -21,6 +21,8 @@ static const char *const layers[] = {
     "c=16,k=3,in=4x6x11,filter=3x3x3,pad=1,padding=reflect,dtype=f16",
     "c=16,k=2,in=5x7x16,filter=3x3x3,dilation=2,pad=2x5x3,layout=ndhwc",
     "c=24,k=24,groups=6,in=3x7x12,filter=3x3x3,pad=1,dtype=bf16,layout=ndhwc",
+    "c=96,k=24,in=5x9x19,filter=3x3x3,stride=2,pad=1,dtype=f16,layout=ndhwc",
+    "c=64,k=64,in=3x7x11,filter=1x3x3,dilation=1x1x2,pad=0x1x2,dtype=bf16,layout=ndhwc",
     "n=5,c=3,k=16,in=15x24,filter=7x7,stride=2,pad=3,dtype=bf16,layout=ndhwc",
 };
 

@@ -16,6 +16,7 @@ typedef struct gradient_plan {
     const vox_kernel *kernel;
     vox_launch launch;
     vox_gradient_argument argument;
+    vox_tensor_map_shape maps[2];
     vox_conv conv; /* in the caller's order of axes */
     vox_reduce reduce;
 } gradient_plan;
@@ -114,6 +115,8 @@ static void define_kernel(vox_text *constants, const vox_conv *conv, const vox_g
         {"PRODUCERS", choice->producers},
         {"ROWS", choice->rows},
         {"STRIPS", choice->strips},
+        {"A_LINE", t->a_line},
+        {"B_LINE", t->b_line},
         {"A_MERGED", t->a_merged},
         {"A_LEAD", t->a_lead},
         {"STAGES", t->stages},
@@ -143,7 +146,12 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *stat
     const vox_partials partials = vox_gradient_partials(problem, &tiling);
     gradient_plan *self = state;
     self->conv = vox_conv_of(problem);
-    self->argument = (vox_gradient_argument){vox_conv_of(&arranged), partials, tiling.walk};
+    self->argument = (vox_gradient_argument){
+        .conv = vox_conv_of(&arranged), .partials = partials, .walk = tiling.walk};
+    const vox_tensor *operands[2] = {&arranged.operand[VOX_X], &arranged.operand[VOX_Y]};
+    const int a = choice.y_is_a;
+    self->maps[a] = vox_gradient_map(&tiling.a, operands[a], tiling.a_line);
+    self->maps[!a] = vox_gradient_map(&tiling.b, operands[!a], tiling.b_line);
     self->argument.partials.stride[2] = partials.stride[2 + choice.turned];
     self->argument.partials.stride[3] = partials.stride[3 - choice.turned];
     self->launch = (vox_launch){
@@ -171,7 +179,12 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
     argument.conv.y.data = conv.y.data;
     argument.conv.frames.data = conv.frames.data;
     argument.sums = buffers->workspace;
-    const vox_status status = vox_cuda_launch(self->kernel, &self->launch, &argument, stream);
+    vox_status status = VOX_OK;
+    for (int i = 0; i < 2 && status == VOX_OK; i++)
+        if (self->maps[i].rank)
+            status = vox_cuda_tensor_map(plan, &self->maps[i], i ? conv.y.data : conv.x.data,
+                                         &argument.maps[i]);
+    if (status == VOX_OK) status = vox_cuda_launch(self->kernel, &self->launch, &argument, stream);
     return status == VOX_OK ? vox_reduce_run(&self->reduce, &conv, buffers->workspace, stream)
                             : status;
 }

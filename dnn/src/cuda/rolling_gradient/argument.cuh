@@ -2,6 +2,7 @@
 #ifndef VOX_CUDA_ROLLING_GRADIENT_ARGUMENT_CUH
 #define VOX_CUDA_ROLLING_GRADIENT_ARGUMENT_CUH
 
+#include "cuda/kernel/tensor_map.cuh"
 #include "cuda/reduce/reduce.cuh"
 
 /* The positions that are summed over, cut into items: a tile of rows and columns of one sample,
@@ -14,6 +15,7 @@ typedef struct vox_gradient_walk {
 } vox_gradient_walk;
 
 typedef struct vox_gradient_argument {
+    tensor_map maps[2];    /* of x and y, where TMA loads them */
     vox_conv conv;         /* with its axes in the kernel's order */
     vox_partials partials; /* likewise */
     vox_gradient_walk walk;

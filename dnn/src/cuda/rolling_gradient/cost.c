@@ -8,9 +8,12 @@
 static const double SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 22.1;
 static const double LEAST_WGMMA_CYCLES = 18.1, MATRIX_LOAD_CYCLES = 16.8, GATHER_CYCLES = 34.9;
 static const double BATCH_CYCLES = 74.5, STEP_CYCLES = 36.5, MEMORY_CYCLES = 1200;
-static const double ACCESS_CYCLES = 8.65, DEPOSIT_CYCLES = 85.8, SPLIT_CYCLES = 20, AIM_CYCLES = 50.3;
-static const double SCATTERED_COPY = 1.32, PLANAR_COPY = 0.975, WHOLE_COPY = 0.53, HELD_LATENCY = 730;
+static const double ACCESS_CYCLES = 8.65, DEPOSIT_CYCLES = 85.8, SPLIT_CYCLES = 20,
+                    AIM_CYCLES = 50.3;
+static const double SCATTERED_COPY = 1.32, PLANAR_COPY = 0.975, WHOLE_COPY = 0.53,
+                    HELD_LATENCY = 730;
 static const double TENSOR_SHARE = 1.2, BANDWIDTH_SHARE = 0.753, STORE_BYTES_PER_CYCLE = 82.3;
+static const double TMA_BYTES_PER_CYCLE = 45, TMA_LINE = 1.2, TMA_BANDWIDTH_SHARE = 1;
 static const double START_SECONDS = 7.6e-6;
 
 /* The next three are for one tile and one strip. */
@@ -46,6 +49,13 @@ static double narrow_values(const vox_tensor *tensor, int channels, bool as_rows
     return as_rows ? channels : (double)channels / vox_widest_access(tensor, false, channels);
 }
 
+/* Bytes a cycle, by whether TMA is likely to load that many channels. */
+static double rough_rate(const vox_tensor *tensor, int channels) {
+    const bool boxed = channels >= 16 && !vox_runs_along_width(tensor) &&
+                       vox_widest_access(tensor, false, channels) == 8;
+    return boxed ? TMA_BYTES_PER_CYCLE : L2_BYTES_PER_CYCLE;
+}
+
 double vox_gradient_rough_seconds(const vox_device *device, const vox_problem *problem,
                                   const vox_gradient_choice *choice) {
     const vox_device_info *gpu = &device->info;
@@ -55,14 +65,15 @@ double vox_gradient_rough_seconds(const vox_device *device, const vox_problem *p
     const double blocks = (double)vox_max(gpu->processors / product.parts, 1);
     const double waves = ceil((double)product.parts / gpu->processors);
     const double strips = positions_of(b) / 16 * ceil(product.m / 64.0);
-    const double bytes = positions_of(a) * position_bytes(a, product.a_channels) +
-                         positions_of(b) * position_bytes(b, product.b_channels);
+    const double a_bytes = positions_of(a) * position_bytes(a, product.a_channels);
+    const double b_bytes = positions_of(b) * position_bytes(b, product.b_channels);
     const double accesses = positions_of(a) * narrow_values(a, product.a_channels, choice->gather) +
                             positions_of(b) * narrow_values(b, product.b_channels, false);
     const double limits[] = {
         strips * tensor_cycles(&product),
-        strips * shared_cycles(choice, &product) + bytes / SHARED_BYTES_PER_CYCLE,
-        bytes * fmax(1 / L2_BYTES_PER_CYCLE, WHOLE_COPY / 16),
+        strips * shared_cycles(choice, &product) + (a_bytes + b_bytes) / SHARED_BYTES_PER_CYCLE,
+        a_bytes / rough_rate(a, choice->gather ? 0 : product.a_channels) +
+            b_bytes / rough_rate(b, product.b_channels),
         accesses / 128 * ACCESS_CYCLES,
     };
     const double sums = 4 * blocks * (double)vox_tensor_elements(&problem->operand[VOX_W]);
@@ -99,6 +110,19 @@ static double copy_cycles(const vox_stage *stage) {
                : 0;
 }
 
+/* What one plane of a stage asks of the producer warps, of the copying unit and of L2. */
+typedef struct load {
+    double issue, copy, traffic;
+} load;
+
+static load load_of(const vox_stage *stage, const vox_tensor *tensor, int line, int lead) {
+    if (!line)
+        return (load){loader_cycles(stage), copy_cycles(stage),
+                      stage_traffic(stage, tensor, lead) / L2_BYTES_PER_CYCLE};
+    const double lines = stage->rows * stage->columns * ceil(2.0 * stage->channels / line);
+    return (load){0, lines * TMA_LINE, lines * line / TMA_BYTES_PER_CYCLE};
+}
+
 /* The cycles of one item. */
 static double item_cycles(const vox_problem *problem, const vox_gradient_tiling *t,
                           double memory_cycles) {
@@ -113,18 +137,18 @@ static double item_cycles(const vox_problem *problem, const vox_gradient_tiling 
     const double own_pair = fragments * (tensor_cycles(&t->product) + fragment_cycles(choice)) +
                             ceil(fragments / t->batch) * BATCH_CYCLES;
     const bool copies_only = t->a.asynchronous && t->b.asynchronous;
-    const double issue =
-        planes * loader_cycles(&t->a) + run * loader_cycles(&t->b) + steps * STEP_CYCLES;
+    const load a_load = load_of(&t->a, a, t->a_line, t->a_lead),
+               b_load = load_of(&t->b, b, t->b_line, 0);
+    const double issue = planes * a_load.issue + run * b_load.issue + steps * STEP_CYCLES;
     const double limits[] = {
         strips * tensor_cycles(&t->product),
         strips * shared_cycles(choice, &t->product) + planes * stage_passes(&t->a) +
             run * stage_passes(&t->b),
         run * ceil(pairs / choice->shares) * own_pair + steps * STEP_CYCLES,
         issue * sqrt(choice->producers) + (copies_only ? 0 : steps * HELD_LATENCY),
-        planes * copy_cycles(&t->a) + run * copy_cycles(&t->b),
+        planes * a_load.copy + run * b_load.copy,
         steps * MEMORY_CYCLES / (t->stages - 1),
-        (planes * stage_traffic(&t->a, a, t->a_lead) + run * stage_traffic(&t->b, b, 0)) /
-            L2_BYTES_PER_CYCLE,
+        planes * a_load.traffic + run * b_load.traffic,
         memory_cycles,
     };
     return vox_overlapped(limits, sizeof limits / sizeof *limits);
@@ -135,8 +159,10 @@ double vox_gradient_seconds(const vox_device *device, const vox_problem *problem
     const vox_device_info *gpu = &device->info;
     const double cycle = vox_cycle_seconds(gpu), turns = ceil((double)t->walk.items / t->splits);
     const double waves = ceil((double)t->product.parts / gpu->processors);
-    const double memory =
-        vox_problem_bytes(problem) / (BANDWIDTH_SHARE * gpu->bytes_per_s) / cycle / turns / waves;
+    const bool boxed = t->a.channels > t->b.channels ? t->a_line : t->b_line;
+    const double memory = vox_problem_bytes(problem) /
+                          ((boxed ? TMA_BANDWIDTH_SHARE : BANDWIDTH_SHARE) * gpu->bytes_per_s) /
+                          cycle / turns / waves;
     const double store =
         4.0 * t->product.m * t->product.n * t->choice.shares / STORE_BYTES_PER_CYCLE;
     const double block = turns * item_cycles(problem, t, memory) + MEMORY_CYCLES +

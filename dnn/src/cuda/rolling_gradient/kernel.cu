@@ -27,13 +27,17 @@ enum {
     A_ROWS = PART_TAPS_D * A_TAPS_H * TAPS_W * A_ROWS_PER_TAP,
     TILES = (A_ROWS + 64 * TEAMS - 1) / (64 * TEAMS),
     A_ROW_BYTES = STRIDE_H * a_loader::stage().row_pitch * 16,
-    A_COLUMN_BYTES = GATHER ? STRIDE_W * A_MERGED * 2 : 16,
+    A_COLUMN_BYTES = GATHER   ? STRIDE_W * A_MERGED * 2
+                     : A_LINE ? STRIDE_W * A_LINE
+                              : 16,
 
     B_PER_GROUP = Y_IS_A ? PART_C : PART_K,
     B_OCTETS = (PART_GROUPS * B_PER_GROUP + 7) / 8,
     B_PLANAR = b_loader::stage().fold == 8,
     B_ROW_PITCH = b_loader::stage().row_pitch,
-    B_STRIP_PITCH = B_PLANAR ? b_loader::stage().phase_pitch : 8,
+    B_STRIP_PITCH = B_PLANAR ? b_loader::stage().phase_pitch
+                    : B_LINE ? B_LINE / 2
+                             : 8,
     N = 8 * B_OCTETS * (TAPS_ON_B ? PART_TAPS_H : 1),
 };
 
@@ -63,9 +67,12 @@ VOX_INLINE u32 lane_offset(int tile, int half) {
     const int h = row.place[HEIGHT] * DILATION_H;
     const int w = A_LEAD + row.place[WIDTH] * DILATION_W * A_MERGED;
     const u32 plane = row.place[DEPTH] * DILATION_D * a_loader::BYTES;
+    const u32 position = lane / 16 * A_ROW_BYTES + lane % 8 * A_COLUMN_BYTES;
+    if constexpr (A_LINE > 0)
+        return plane + 16 * vox_stage_place(a_loader::stage(), 2 * row.channel / A_LINE, h, 0) +
+               w * A_LINE + row.channel / 8 * 16 % A_LINE + position;
     if (!GATHER)
-        return plane + 16 * vox_stage_place(a_loader::stage(), row.channel / 8, h, w) +
-               lane / 16 * A_ROW_BYTES + lane % 8 * A_COLUMN_BYTES;
+        return plane + 16 * vox_stage_place(a_loader::stage(), row.channel / 8, h, w) + position;
     return plane + 16 * vox_stage_place(a_loader::stage(), A_MERGED > 1 ? 0 : row.channel, h, 0) +
            2 * (w + (A_MERGED > 1 ? row.channel : 0)) + lane % 4 * 2 * A_COLUMN_BYTES;
 }
@@ -75,7 +82,9 @@ struct a_addresses {
 };
 
 VOX_INLINE void load_fragment(u32 *fragment, const u32 *halves, u32 offset) {
-    if (!GATHER) return load_matrices<true>(fragment, halves[0] + offset);
+    /* Strips lie whole periods of the swizzle apart. */
+    const u32 swizzle = A_LINE ? halves[0] >> 3 & A_LINE - 16 : 0;
+    if (!GATHER) return load_matrices<true>(fragment, (halves[0] ^ swizzle) + offset);
 #pragma unroll
     for (int i = 0; i < 4; i++) {
         const u32 at = halves[i % 2 * GATHER] + offset + i / 2 * A_ROW_BYTES;
@@ -118,6 +127,15 @@ VOX_INLINE void multiply_batch(float (*sums)[N / 2], const a_addresses &a, u64 b
     for (int i = 0; i < N / 2; i++) sums[first / STRIPS][i] += chain[i];
 }
 
+VOX_INLINE u64 b_descriptor(u32 address) {
+    enum {
+        ROW = 16 * B_ROW_PITCH,
+        NEXT_LINE = TAPS_ON_B ? ROW : 16 * b_loader::stage().octet_pitch
+    };
+    return B_LINE ? matrix_descriptor(address, NEXT_LINE, ROW, B_LINE)
+                  : matrix_descriptor(address, ROW, ROW / B_OCTETS, 0);
+}
+
 VOX_INLINE void multiply_step(float (*sums)[N / 2], const a_addresses &offsets, const turn &now,
                               int share, int rows) {
     const u32 window =
@@ -127,9 +145,8 @@ VOX_INLINE void multiply_step(float (*sums)[N / 2], const a_addresses &offsets, 
     for (int i = 0; i < TILES * (1 + GATHER); i++)
         a.of[i % TILES][i / TILES] = a_ring() + 2 * share * A_ROW_BYTES +
                                      around_a_ring(window, offsets.of[i % TILES][i / TILES]);
-    const u64 b = matrix_descriptor(b_ring() + now.stage * b_loader::BYTES, 16 * B_ROW_PITCH,
-                                    16 * B_ROW_PITCH / B_OCTETS, 0);
-    fence_async_proxy();
+    const u64 b = b_descriptor(b_ring() + now.stage * b_loader::BYTES);
+    if (!B_LINE) fence_async_proxy();
 #pragma unroll 1
     for (int row = 2 * share; row < rows; row += 2 * SHARES) {
 #pragma unroll

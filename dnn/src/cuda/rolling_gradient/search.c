@@ -112,6 +112,13 @@ static bool applies(const search *s, const vox_gradient_choice *choice) {
     return !choice->taps_on_b || (stride[1] == 1 && problem->dilation[1] == 1);
 }
 
+/* Many tilings cost nearly the same. Leaning to the usual one keeps the pick steady as sizes
+ * change, so that a new size seldom needs a new kernel. */
+static double leaning(const vox_gradient_choice *choice) {
+    return 0.96 + 0.03 * choice->turned + 0.01 * choice->y_is_a + 0.03 * (choice->strips != 4) +
+           0.01 * choice->producers + 0.02 * (choice->rows != 8);
+}
+
 static void try_tiles(const search *s, vox_gradient_choice choice, vox_gradient_ranking *best) {
     static const uint8_t strips[] = {1, 2, 3, 4, 7, 8};
     const vox_problem *problem = &s->arranged[choice.turned];
@@ -120,7 +127,8 @@ static void try_tiles(const search *s, vox_gradient_choice choice, vox_gradient_
         for (choice.rows = 2 * choice.shares; choice.rows <= 32; choice.rows *= 2) {
             choice.strips = strips[i];
             if (!vox_gradient_tile(&s->device->info, problem, &choice, &tiling)) break;
-            rank(best, &choice, vox_gradient_seconds(s->device, problem, &tiling));
+            rank(best, &choice,
+                 leaning(&choice) * vox_gradient_seconds(s->device, problem, &tiling));
             if (tiling.walk.cuts[1] == 1) break;
         }
 }

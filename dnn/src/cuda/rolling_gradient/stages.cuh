@@ -18,12 +18,14 @@ enum {
     WARM_STEPS = (SPAN - 1) / NEW_PLANES,
     A_PLANES = (STAGES - 1) * NEW_PLANES + SPAN,
     A_RING_BYTES = A_PLANES * a_loader::BYTES,
-    COPIES = a_loader::ASYNCHRONOUS || b_loader::ASYNCHRONOUS,
+    B_RING_START = B_LINE ? ceil_div(A_RING_BYTES, 1024) * 1024 : A_RING_BYTES,
+    BY_TMA = A_LINE || B_LINE,
+    COPIES = (a_loader::ASYNCHRONOUS && !A_LINE) || (b_loader::ASYNCHRONOUS && !B_LINE),
     DEPOSITS = !a_loader::ASYNCHRONOUS || !b_loader::ASYNCHRONOUS,
 };
 
 VOX_INLINE u32 a_ring() { return dynamic_shared(); }
-VOX_INLINE u32 b_ring() { return a_ring() + A_RING_BYTES; }
+VOX_INLINE u32 b_ring() { return a_ring() + B_RING_START; }
 VOX_INLINE u32 full_barrier(int stage) { return b_ring() + STAGES * b_loader::BYTES + 8 * stage; }
 VOX_INLINE u32 empty_barrier(int stage) { return full_barrier(STAGES + stage); }
 
@@ -32,8 +34,10 @@ VOX_INLINE int *repair_flag() { return (int *)shared_pointer(empty_barrier(STAGE
 
 VOX_INLINE void initialise_stages() {
     if (threadIdx.x < STAGES) {
-        mbarrier_init(full_barrier(threadIdx.x), PRODUCERS * (128 * COPIES + 4 * DEPOSITS));
+        mbarrier_init(full_barrier(threadIdx.x),
+                      BY_TMA + PRODUCERS * (128 * COPIES + 4 * DEPOSITS));
         mbarrier_init(empty_barrier(threadIdx.x), 4 * CONSUMERS);
+        if (BY_TMA) fence_async_proxy();
     }
     if (threadIdx.x == 0) *repair_flag() = 0;
     __syncthreads();
@@ -89,11 +93,35 @@ VOX_INLINE void fetch_plane(Loader &load, const argument &arg, const element &pa
     }
 }
 
+/* The boxes of one plane (boxes.h). LINE is 0 where threads load the operand. */
+template <int LINE, typename Loader> struct boxes {
+    enum {
+        COUNT = LINE ? ceil_div(2 * Loader::stage().channels, LINE) : 0,
+        BYTES = COUNT * LINE * Loader::stage().rows * Loader::stage().columns,
+    };
+
+    VOX_INLINE void load(const argument &arg, const element &part, const item &it, bool is_y,
+                         int plane, u32 to, u32 barrier) {
+        const int channel = is_y ? part.group * K + part.k : part.group * C + part.c;
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            const int at[5] = {channel + i * LINE / 2,
+                               origin(arg, part, is_y, WIDTH, it.first[WIDTH]),
+                               origin(arg, part, is_y, HEIGHT, it.first[HEIGHT]), plane, it.n};
+            tensor_load(to + 16 * i * Loader::stage().octet_pitch, &arg.maps[is_y], at, barrier);
+        }
+    }
+};
+
+typedef boxes<A_LINE, a_loader> a_boxes;
+typedef boxes<B_LINE, b_loader> b_boxes;
+
 /* Loads into registers need no room in the ring, so they start before the wait for it. */
 VOX_INLINE void produce_step(const argument &arg, const element &part, const item &it, int position,
-                             const turn &now) {
+                             const turn &now, bool is_first_warp) {
     const int a_first = origin(arg, part, Y_IS_A, DEPTH, position) + SPAN - NEW_PLANES;
     const int a_lowest = origin(arg, part, Y_IS_A, DEPTH, it.first[DEPTH]);
+    const int b_plane = origin(arg, part, !Y_IS_A, DEPTH, position);
     const bool has_b = position >= it.first[DEPTH];
     const u32 b_to = b_ring() + now.stage * b_loader::BYTES;
     const auto a_to = [&](int i) {
@@ -104,14 +132,21 @@ VOX_INLINE void produce_step(const argument &arg, const element &part, const ite
 #pragma unroll
     for (int copying = 0; copying < 2; copying++) {
         if (copying) mbarrier_wait(empty_barrier(now.stage), now.parity ^ 1);
+        if (copying && BY_TMA && is_first_warp && elect_one()) {
+            const u32 full = full_barrier(now.stage);
+            mbarrier_arrive_expect(full, NEW_PLANES * a_boxes::BYTES + has_b * b_boxes::BYTES);
 #pragma unroll
-        for (int i = 0; i < (a_loader::ASYNCHRONOUS == copying ? NEW_PLANES : 0); i++) {
+            for (int i = 0; i < NEW_PLANES; i++)
+                a_boxes::load(arg, part, it, Y_IS_A, a_first + i, a_to(i), full);
+            if (has_b) b_boxes::load(arg, part, it, !Y_IS_A, b_plane, b_to, full);
+        }
+#pragma unroll
+        for (int i = 0; i < (!A_LINE && a_loader::ASYNCHRONOUS == copying ? NEW_PLANES : 0); i++) {
             fetch_plane<Y_IS_A, A_MERGED, A_LEAD>(a[i], arg, part, it, a_first + i,
                                                   a_first + i >= a_lowest, a_to(i));
         }
-        if (b_loader::ASYNCHRONOUS == copying && (has_b || !copying))
-            fetch_plane<!Y_IS_A, 1, 0>(b, arg, part, it,
-                                       origin(arg, part, !Y_IS_A, DEPTH, position), has_b, b_to);
+        if (!B_LINE && b_loader::ASYNCHRONOUS == copying && (has_b || !copying))
+            fetch_plane<!Y_IS_A, 1, 0>(b, arg, part, it, b_plane, has_b, b_to);
     }
     if (COPIES) mbarrier_arrive_after_copies(full_barrier(now.stage));
 #pragma unroll
@@ -125,13 +160,15 @@ VOX_INLINE void produce_step(const argument &arg, const element &part, const ite
 }
 
 VOX_INLINE void produce(const argument &arg) {
+    const bool is_first_warp = __shfl_sync(~0u, threadIdx.x / 32, 0) == 4 * CONSUMERS;
+    if (!COPIES && !DEPOSITS && !is_first_warp) return;
     const element part = first_of_part();
     turn now = {};
     for (unsigned number = blockIdx.y; number < arg.walk.items; number += gridDim.y) {
         const item it = item_at(arg.walk, number);
 #pragma unroll 1
         for (int position = it.first[DEPTH] - WARM_STEPS; position < it.end[DEPTH]; position++) {
-            produce_step(arg, part, it, position, now);
+            produce_step(arg, part, it, position, now, is_first_warp);
             now.advance();
         }
     }

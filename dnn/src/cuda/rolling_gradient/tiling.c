@@ -170,7 +170,10 @@ static bool stage_a(const vox_device_info *gpu, const vox_problem *problem,
     t->a_lead = t->a.along_width ? (int)(-before & (t->a.vector - 1)) : 0;
     t->a.columns = t->a_lead + (int)columns * t->a_merged;
     settle_stage(&t->a, &merged, role, choice);
-    if (choice->gather) lay_out_lines(&t->a);
+    if (choice->gather)
+        lay_out_lines(&t->a);
+    else
+        t->a_line = vox_gradient_box(&t->a, problem, role, false);
     return true;
 }
 
@@ -192,13 +195,15 @@ static void stage_b(const vox_problem *problem, vox_gradient_tiling *t) {
     b->row_pitch = octets * (planar ? 8 : b->octet_pitch);
     b->phase_pitch = b->rows * b->row_pitch + planar;
     b->piece_pitch = (int)vox_round_up((int64_t)b->phases * b->phase_pitch, 8);
+    t->b_line = vox_gradient_box(b, problem, role, choice->taps_on_b);
 }
 
 static bool fit_rings(const vox_device_info *gpu, const vox_problem *problem,
                       vox_gradient_tiling *t) {
     const int64_t span = span_of(problem, &t->choice, DEPTH);
     const int64_t new_planes = vox_min(span, problem->stride[DEPTH]);
-    const int64_t kept = (span - new_planes) * vox_stage_bytes(&t->a) + BARRIER_BYTES;
+    const int64_t kept = (span - new_planes) * vox_stage_bytes(&t->a) + BARRIER_BYTES +
+                         (t->b_line && !t->a_line ? VOX_BOX_ALIGNMENT : 0);
     const int64_t step = new_planes * vox_stage_bytes(&t->a) + vox_stage_bytes(&t->b);
     const int64_t stages = vox_min(((int64_t)gpu->shared_bytes - kept) / step, MOST_STAGES);
     if (stages < 2) return false;
@@ -230,6 +235,7 @@ static int held_registers(const vox_stage *stage) {
 static bool fit_registers(vox_gradient_tiling *t) {
     const vox_gradient_choice *choice = &t->choice;
     const int consumers = choice->teams * choice->shares, all = consumers + choice->producers;
+    if (t->a_line && t->b_line && choice->producers > 1) return false;
     if (t->new_planes * held_accesses(&t->a) + held_accesses(&t->b) > MOST_ACCESSES) return false;
     const int held = t->new_planes * held_registers(&t->a) + held_registers(&t->b);
     const int needed = held + PRODUCER_OVERHEAD + (held ? DEPOSIT_OVERHEAD : 0);
@@ -310,7 +316,7 @@ static void roll_copies(vox_stage *stage) {
 /* Shared memory that is left goes to keeping the loader's writes of A apart. */
 void vox_gradient_finish(const vox_device_info *gpu, vox_gradient_tiling *t) {
     roll_copies(&t->a), roll_copies(&t->b);
-    if (t->choice.gather) return;
+    if (t->choice.gather || t->a_line) return;
     const int tight = vox_stage_bytes(&t->a);
     vox_stage_spread(&t->a, tight + ((int)gpu->shared_bytes - t->shared_bytes) / t->a_planes);
     t->shared_bytes += t->a_planes * (vox_stage_bytes(&t->a) - tight);

@@ -4,8 +4,8 @@
 #define VOX_CUDA_ROLLING_GRADIENT_TILING_H
 
 #include "common/device.h"
-#include "cuda/kernel/stage.h"
 #include "cuda/rolling_gradient/argument.cuh"
+#include "cuda/rolling_gradient/boxes.h"
 
 /* What is free to choose. It fits a variant's `choice`. */
 typedef struct vox_gradient_choice {
@@ -33,6 +33,7 @@ typedef struct vox_gradient_tiling {
     vox_gradient_choice choice;
     vox_gradient_product product;
     vox_stage a, b;
+    int a_line, b_line; /* see boxes.h; 0 where threads do the loading */
     int a_merged, a_lead;
     int new_planes, warm_steps, stages, a_planes, shared_bytes;
     int tiles, batch; /* 64-row tiles of a warpgroup, and fragments that it loads at once */

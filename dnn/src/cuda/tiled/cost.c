@@ -13,6 +13,7 @@ static const double STAGE_CYCLES = 120, TILE_CYCLES = 55.3, PHASE_CYCLES = 700, 
 static const double DIRECT_STORE = 0.145, SLAB_ELEMENT = 0.0379, SLAB_ACCESS = 0.226,
                     SCATTERED_STORE = 1.12;
 static const double LONE_CHAIN = 200, LONE_PIECE = 0.08; /* no other consumer fills the wait */
+static const double TRANSFER = 0.8; /* the share of a stage's own loading in its latency */
 static const double START_SECONDS = 5.3e-6, CLUSTER_SECONDS = 1.4e-6;
 static const double BANDWIDTH_SHARE = 1.06, UNHIDDEN = 0.153;
 
@@ -70,7 +71,7 @@ static double stage_cycles(const tiled_product *product, const tiled_shape *shap
         (a.bytes + b.bytes) / L2_BYTES_PER_CYCLE,
         a.tma + b.tma,
         a.threads + b.threads + (shape->producers > 1 ? GATHER_LATENCY / shape->teams : 0),
-        latency / (shape->stages - (shape->pieces > 1 ? 1 : 2)),
+        (latency + TRANSFER * (a.tma + b.tma)) / (shape->stages - (shape->pieces > 1 ? 1 : 2)),
     };
     return STAGE_CYCLES + vox_overlapped(limits, sizeof limits / sizeof *limits);
 }
