@@ -22,11 +22,6 @@ inline u32 round_to_tf32(u32 bits) {
 }
 inline float f16_to_float(u16 bits) { return emu_widen(bits, EMU_F16); }
 
-inline float fma_flushing(float a, float b, float c) {
-    const auto flushed = [](float v) { return fabs(v) < 0x1p-126f ? copysignf(0, v) : v; };
-    return flushed(fmaf(flushed(a), flushed(b), flushed(c)));
-}
-
 inline u32 dynamic_shared() { return 1024; }
 inline void *shared_pointer(u32 address) { return __cvta_shared_to_generic(address); }
 #define dynamic_shared_memory ((char *)shared_pointer(dynamic_shared()))

@@ -15,6 +15,10 @@
 /* What multiplies the tiles. */
 enum { VOX_ENGINE_FMA, VOX_ENGINE_MMA, VOX_ENGINE_TABLE, VOX_ENGINE_MITCHELL };
 
+/* Tensor cores read tiles in either order; the other engines want the lines adjacent. */
+#define VOX_READS_EITHER_ORDER(engine)                                                             \
+    ((engine) == VOX_ENGINE_MMA || (engine) == VOX_ENGINE_MITCHELL)
+
 #ifdef __CUDACC__
 #define VOX_CONSTEXPR constexpr
 #else

@@ -27,6 +27,9 @@ static const vox_matmul_tile table_tiles[] = {{128, 8, 4, 1},
                                               {32, 32, 1, 4},
                                               {0}};
 
+static const vox_matmul_tile mitchell_tiles[] = {{128, 8, 4, 1},  {128, 32, 2, 2}, {128, 64, 2, 4},
+                                                 {192, 64, 4, 2}, {32, 32, 1, 4},  {0}};
+
 static bool uses_table(const vox_matmul_shape *shape) { return shape->engine >= VOX_ENGINE_TABLE; }
 static int sum_bytes(const vox_matmul_shape *shape) { return shape->element_bytes == 8 ? 8 : 4; }
 
@@ -36,6 +39,7 @@ static bool is_half_mma(const vox_matmul_shape *shape) {
 
 const vox_matmul_tile *vox_matmul_tiles(const vox_matmul_shape *shape) {
     if (shape->engine == VOX_ENGINE_MMA) return is_half_mma(shape) ? half_tiles : double_tiles;
+    if (shape->engine == VOX_ENGINE_MITCHELL) return mitchell_tiles;
     return uses_table(shape) ? table_tiles : fma_tiles;
 }
 
@@ -56,7 +60,7 @@ static int flush_steps_of(const vox_matmul_shape *shape, const vox_matmul_design
 static int staged_bytes(const vox_matmul_shape *shape, vox_matmul_access access, int lines,
                         int step) {
     const int bytes = shape->element_bytes;
-    return bytes * (access.along_terms && shape->engine == VOX_ENGINE_MMA
+    return bytes * (access.along_terms && VOX_READS_EITHER_ORDER(shape->engine)
                         ? vox_matmul_pitch(step, bytes) * lines
                         : vox_matmul_pitch(lines, bytes) * step);
 }
@@ -87,7 +91,9 @@ static int registers_of(const vox_matmul_shape *shape, const vox_matmul_design *
         !shape->wide && !(features & (VOX_FEATURE_PADDING_MODES | VOX_FEATURE_FRAMES));
     if (!plain || shape->device->info.sm < 80) return MOST_REGISTERS;
     return (int)vox_min(MOST_REGISTERS, sums * (d->flush_steps ? 2 : 1) +
-                                            (shape->engine == VOX_ENGINE_FMA ? 96 : 64) +
+                                            (shape->engine == VOX_ENGINE_FMA        ? 96
+                                             : shape->engine == VOX_ENGINE_MITCHELL ? 80
+                                                                                    : 64) +
                                             (loads > 20 ? 2 * loads : 0));
 }
 
@@ -130,20 +136,30 @@ vox_partials vox_matmul_partials(const vox_matmul_shape *shape, int slices) {
 }
 
 /* Times on one multiprocessor of an H100. */
-static const double IMAGE_ACCESS_SECONDS = 0.09e-9, FACTOR_ACCESS_SECONDS = 0.05e-9;
-static const double OUTPUT_SECONDS = 0.08e-9, STEP_SECONDS = 20e-9, BLOCK_SECONDS = 0.3e-6;
-static const double STEP_LATENCY = 0.4e-6, BLOCK_LATENCY = 2e-6;
-static const double START_SECONDS = 4e-6, BANDWIDTH_SHARE = 0.9, UNHIDDEN = 0.25;
+static const double IMAGE_ACCESS_SECONDS = 8.1e-11, FACTOR_ACCESS_SECONDS = 1e-11;
+static const double OUTPUT_SECONDS = 2.2e-10, STEP_SECONDS = 1.3e-7, BLOCK_SECONDS = 5.5e-8;
+static const double STEP_LATENCY = 1.8e-7, BLOCK_LATENCY = 1.2e-6;
+static const double LINE_SECONDS = 3.5e-10,
+                    SCATTER_SECONDS = 2e-9; /* of 128 bytes, and one write */
+static const double MMA_SHARE = 0.46, F64_SPEEDUP = 3.16;
+static const double START_SECONDS = 5.2e-6, BANDWIDTH_SHARE = 0.977, UNHIDDEN = 0.0695;
 
 /* Multiply-adds a second on one multiprocessor. */
 static double product_rate(const vox_matmul_shape *shape) {
     const vox_device_info *info = &shape->device->info;
     const double *peak = info->flops_per_s, each = 0.5 / info->processors;
-    if (shape->engine == VOX_ENGINE_TABLE) return 0.22 * peak[1] * each;
-    if (shape->engine == VOX_ENGINE_MITCHELL) return 0.48 * peak[1] * each;
-    if (is_half_mma(shape)) return (info->sm == 90 ? 0.6 : 0.9) * peak[0] * each;
+    if (shape->engine == VOX_ENGINE_TABLE) return 0.21 * peak[1] * each;
+    if (shape->engine == VOX_ENGINE_MITCHELL) return 0.7 * peak[1] * each;
+    if (is_half_mma(shape)) return (info->sm == 90 ? MMA_SHARE : 0.9) * peak[0] * each;
     if (shape->element_bytes < 8) return 0.9 * peak[1] * each;
-    return (info->sm == 80 || info->sm == 90 ? 2.2 : 1) * peak[2] * each;
+    return (info->sm == 80 || info->sm == 90 ? F64_SPEEDUP : 1) * peak[2] * each;
+}
+
+/* Reading one element, with its share of the lines of memory that a warp touches. */
+static double element_seconds(const vox_matmul_shape *shape, vox_matmul_access access,
+                              double access_seconds) {
+    const double apart = access.step < INT64_MAX ? (double)access.step * shape->element_bytes : 0;
+    return access_seconds / access.vector + LINE_SECONDS * fmin(apart / 128, 1);
 }
 
 double vox_matmul_seconds(const vox_matmul_shape *shape, const vox_matmul_design *d) {
@@ -151,10 +167,13 @@ double vox_matmul_seconds(const vox_matmul_shape *shape, const vox_matmul_design
     const double rows = d->tile.rows, columns = d->tile.columns;
     const double steps = ceil(shape->mean_terms / d->step / d->slices);
     const double step =
-        STEP_SECONDS + d->step * (rows * columns / product_rate(shape) +
-                                  rows / shape->image.vector * IMAGE_ACCESS_SECONDS +
-                                  columns / shape->factor.vector * FACTOR_ACCESS_SECONDS);
-    const double busy = BLOCK_SECONDS + rows * columns * OUTPUT_SECONDS + steps * step;
+        STEP_SECONDS +
+        d->step * (rows * columns / product_rate(shape) +
+                   rows * element_seconds(shape, shape->image, IMAGE_ACCESS_SECONDS) +
+                   columns * element_seconds(shape, shape->factor, FACTOR_ACCESS_SECONDS));
+    const double output =
+        shape->scatters ? SCATTER_SECONDS / d->slices + OUTPUT_SECONDS : OUTPUT_SECONDS;
+    const double busy = BLOCK_SECONDS + rows * columns * output + steps * step;
     const double alone = busy + BLOCK_LATENCY + steps * STEP_LATENCY / (d->stages - 1);
 
     /* Blocks that share a multiprocessor fill each other's waits. */

@@ -13,6 +13,7 @@ typedef struct vox_matmul_tile {
 typedef struct vox_matmul_access {
     bool along_terms;
     int vector;
+    int64_t step; /* elements between those that adjacent threads read, if vector is 1 */
 } vox_matmul_access;
 
 /* What follows from the problem and the device. */
@@ -24,6 +25,7 @@ typedef struct vox_matmul_shape {
     int64_t phases, terms; /* the terms of the phase that has most */
     double mean_terms;
     bool wide, channels_innermost, target_along_rows;
+    bool scatters; /* adjacent rows of a filter gradient lie far apart in w */
     vox_matmul_access image, factor;
 } vox_matmul_shape;
 

@@ -8,8 +8,10 @@
 #include "cuda/inplace_matmul/scalar_engine.cuh"
 #elif ENGINE == 1
 #include "cuda/inplace_matmul/tensor_engine.cuh"
-#else
+#elif ENGINE == 2
 #include "cuda/inplace_matmul/table_engine.cuh"
+#else
+#include "cuda/inplace_matmul/mitchell_engine.cuh"
 #endif
 
 enum {

@@ -10,8 +10,7 @@ enum { THREADS = 32 * ROW_WARPS * COLUMN_WARPS };
 
 template <int LINES, bool ALONG_TERMS, int VECTOR> struct operand {
     enum {
-        /* Tensor cores read either order; the other engines want the lines adjacent. */
-        TERMS_ADJACENT = ALONG_TERMS && ENGINE == VOX_ENGINE_MMA,
+        TERMS_ADJACENT = ALONG_TERMS && VOX_READS_EITHER_ORDER(ENGINE),
         PITCH = vox_matmul_pitch(TERMS_ADJACENT ? STEP : LINES, IN_BYTES),
         BYTES = PITCH * (TERMS_ADJACENT ? LINES : STEP) * IN_BYTES,
         ACCESS_BYTES = VECTOR * IN_BYTES,

@@ -11,7 +11,8 @@ static const int64_t NARROW_LIMIT = INT32_MAX - (1 << 20);
 
 static int engine_of(const vox_device *device, const vox_problem *problem) {
     if (problem->multiplier)
-        return problem->multiplier->is_mitchell ? VOX_ENGINE_MITCHELL : VOX_ENGINE_TABLE;
+        return problem->multiplier->is_mitchell && device->info.sm >= 80 ? VOX_ENGINE_MITCHELL
+                                                                         : VOX_ENGINE_TABLE;
     return device->info.sm >= 80 && vox_input_dtype(problem) != VOX_F32 ? VOX_ENGINE_MMA
                                                                         : VOX_ENGINE_FMA;
 }
@@ -73,6 +74,10 @@ static vox_matmul_access image_access(const vox_matmul_shape *shape, vox_role ro
         access.vector = vector_along(problem, role, pixels);
     if (vox_frame_count(problem) > 0)
         access.vector = (int)vox_min(access.vector, vector_along(problem, VOX_FRAMES, channels));
+    const bool strided = !shape->channels_innermost && problem->pass != VOX_BACKWARD_DATA;
+    access.step = shape->channels_innermost ? step_along(problem, role, channels)
+                                            : step_along(problem, role, pixels);
+    if (strided && access.step < INT32_MAX) access.step *= problem->stride[2];
     return access;
 }
 
@@ -88,10 +93,12 @@ static vox_matmul_access factor_access(const vox_matmul_shape *shape) {
                                                    : taps_first;
     const int *columns = pass == VOX_FORWARD ? filters : channels;
     if (step_along(problem, role, columns) < step_along(problem, role, terms))
-        return (vox_matmul_access){false, vector_along(problem, role, columns)};
+        return (vox_matmul_access){false, vector_along(problem, role, columns),
+                                   step_along(problem, role, columns)};
     /* A data gradient may skip taps. */
     return (vox_matmul_access){true,
-                               pass == VOX_BACKWARD_DATA ? 1 : vector_along(problem, role, terms)};
+                               pass == VOX_BACKWARD_DATA ? 1 : vector_along(problem, role, terms),
+                               step_along(problem, role, terms)};
 }
 
 static int64_t common_divisor(int64_t a, int64_t b) {
@@ -151,11 +158,16 @@ vox_matmul_shape vox_matmul_shape_of(const vox_device *device, const vox_problem
         .target_along_rows = problem->pass == VOX_BACKWARD_FILTER ||
                              !has_channels_innermost(problem, vox_problem_output(problem)),
     };
+    shape.scatters =
+        problem->pass == VOX_BACKWARD_FILTER &&
+        shape.channels_innermost != has_channels_innermost(problem, VOX_W) &&
+        vox_tensor_elements(&problem->operand[VOX_W]) >
+            problem->operand[VOX_W].size[BATCH] * problem->operand[VOX_W].size[CHANNEL];
     set_sizes(&shape);
     shape.wide = is_wide(&shape);
     shape.image = image_access(&shape, image);
     shape.factor = factor_access(&shape);
-    if (shape.engine != VOX_ENGINE_MMA) { /* these engines' tiles never have the terms adjacent */
+    if (!VOX_READS_EITHER_ORDER(shape.engine)) {
         if (shape.image.along_terms) shape.image.vector = 1;
         if (shape.factor.along_terms) shape.factor.vector = 1;
     }

@@ -32,7 +32,7 @@ VOX_INLINE void multiply(double *sums, u32 image, u32 factor) {
     }
 }
 
-#else
+#elif IN_DTYPE != 3
 
 /* This lane's row of an 8x8 matrix. Lanes 8m to 8m + 7 name the corner of a fragment's mth. */
 template <typename Tile> VOX_INLINE u32 matrix_row(int line, int term) {

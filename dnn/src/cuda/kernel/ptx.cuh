@@ -67,12 +67,6 @@ VOX_INLINE float f16_to_float(u16 bits) {
     return value;
 }
 
-/* a b + c, with subnormal operands and results as zero. */
-VOX_INLINE float fma_flushing(float a, float b, float c) {
-    asm("fma.rn.ftz.f32 %0, %1, %2, %0;" : "+f"(c) : "f"(a), "f"(b));
-    return c;
-}
-
 /* Shared memory. */
 
 extern __shared__ __align__(1024) char dynamic_shared_memory[];

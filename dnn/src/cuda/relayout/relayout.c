@@ -224,7 +224,7 @@ static uint32_t awkward_roles(const vox_problem *problem) {
         const bool serves =
             role == vox_problem_output(problem)
                 ? tensor->stride[1] == 1
-                : vox_tensor_vector(tensor, 1) * bytes == 16 || (role == VOX_W && bytes > 2);
+                : vox_tensor_vector(tensor, 1) * bytes == 16 || (role == VOX_W && bytes == 4);
         const bool stays = role == VOX_W && problem->pass == VOX_BACKWARD_FILTER &&
                            (problem->has_filter_group_stride || size[2] * size[3] * size[4] == 1);
         roles |= (uint32_t)(!serves && !stays) << role;

@@ -5,16 +5,16 @@
 
 /* Cycles of one multiprocessor, at the clock that a large matrix product holds. */
 
-static const double SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 22.1;
-static const double LEAST_WGMMA_CYCLES = 18.1, MATRIX_LOAD_CYCLES = 16.8, GATHER_CYCLES = 34.9;
-static const double BATCH_CYCLES = 74.5, STEP_CYCLES = 36.5, MEMORY_CYCLES = 1200;
-static const double ACCESS_CYCLES = 8.65, DEPOSIT_CYCLES = 85.8, SPLIT_CYCLES = 20,
-                    AIM_CYCLES = 50.3;
-static const double SCATTERED_COPY = 1.32, PLANAR_COPY = 0.975, WHOLE_COPY = 0.53,
-                    HELD_LATENCY = 730;
-static const double TENSOR_SHARE = 1.2, BANDWIDTH_SHARE = 0.753, STORE_BYTES_PER_CYCLE = 82.3;
+static const double SHARED_BYTES_PER_CYCLE = 128, L2_BYTES_PER_CYCLE = 25.6;
+static const double LEAST_WGMMA_CYCLES = 12.5, MATRIX_LOAD_CYCLES = 18.9, GATHER_CYCLES = 34.3;
+static const double BATCH_CYCLES = 84.6, STEP_CYCLES = 190, MEMORY_CYCLES = 3300;
+static const double ACCESS_CYCLES = 5.36, DEPOSIT_CYCLES = 100, SPLIT_CYCLES = 45.9,
+                    AIM_CYCLES = 41.7;
+static const double SCATTERED_COPY = 1.32, PLANAR_COPY = 0.99, WHOLE_COPY = 0.388,
+                    HELD_LATENCY = 420;
+static const double TENSOR_SHARE = 1.2, BANDWIDTH_SHARE = 0.74, STORE_BYTES_PER_CYCLE = 17.4;
 static const double TMA_BYTES_PER_CYCLE = 45, TMA_LINE = 1.2, TMA_BANDWIDTH_SHARE = 1;
-static const double START_SECONDS = 7.6e-6;
+static const double START_SECONDS = 5.8e-6;
 
 /* The next three are for one tile and one strip. */
 

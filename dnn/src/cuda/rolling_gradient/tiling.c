@@ -17,6 +17,7 @@ enum {
     DEPOSIT_OVERHEAD = 8,
     MOST_ACCESSES = 64, /* of one producer thread in a step; more take too long to compile */
     MOST_STAGES = 8,
+    MOST_HELD_STAGES = 4,
     BARRIER_BYTES = 16 * MOST_STAGES + 16,
 };
 
@@ -205,7 +206,9 @@ static bool fit_rings(const vox_device_info *gpu, const vox_problem *problem,
     const int64_t kept = (span - new_planes) * vox_stage_bytes(&t->a) + BARRIER_BYTES +
                          (t->b_line && !t->a_line ? VOX_BOX_ALIGNMENT : 0);
     const int64_t step = new_planes * vox_stage_bytes(&t->a) + vox_stage_bytes(&t->b);
-    const int64_t stages = vox_min(((int64_t)gpu->shared_bytes - kept) / step, MOST_STAGES);
+    /* Loads through registers gain nothing from a deep ring, and need room in L1. */
+    const int64_t most = t->a.asynchronous && t->b.asynchronous ? MOST_STAGES : MOST_HELD_STAGES;
+    const int64_t stages = vox_min(((int64_t)gpu->shared_bytes - kept) / step, most);
     if (stages < 2) return false;
     t->new_planes = (int)new_planes, t->warm_steps = (int)((span - 1) / new_planes);
     t->stages = (int)stages, t->a_planes = (int)((stages - 1) * new_planes + span);

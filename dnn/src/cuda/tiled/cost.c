@@ -1,21 +1,31 @@
 /* The tiled kernel's cost: the slowest of a multiprocessor's units in each stage, times the stages
- * of its busiest block. Figures are cycles of an H100, at the clock that it holds under load. */
+ * of its busiest block. Figures are cycles, fitted to 500 timings of 120 problems on an H100. */
 #include "cuda/kernel/cycles.h"
 #include "cuda/tiled/tiling.h"
 
-static const double TENSOR_SHARE = 1.26, OPERAND_CYCLES = 12.5, PIECE_CYCLES = 0.0619;
-static const double L2_BYTES_PER_CYCLE = 490, STRADDLING = 11.8, HOT_FILTER_CYCLES = 16.2;
-static const double LOAD_LATENCY = 310, PAIR_LATENCY = 400, GATHER_LATENCY = 680;
-static const double TMA_LINE = 1.21, TMA_BOX = 2.18, COPY_ACCESS = 0.151, COPY_PIXEL = 4.67,
-                    STREAM_ACCESS = 0.336;
-static const double GATHER_ELEMENT = 0.132, GATHER_ACCESS = 0.0209, GATHER_PIECE = 0.0392;
-static const double STAGE_CYCLES = 120, TILE_CYCLES = 55.3, PHASE_CYCLES = 700, SHIFT_CYCLES = 170;
-static const double DIRECT_STORE = 0.145, SLAB_ELEMENT = 0.0379, SLAB_ACCESS = 0.226,
-                    SCATTERED_STORE = 1.12;
-static const double LONE_CHAIN = 200, LONE_PIECE = 0.08; /* no other consumer fills the wait */
-static const double TRANSFER = 0.8; /* the share of a stage's own loading in its latency */
-static const double START_SECONDS = 5.3e-6, CLUSTER_SECONDS = 1.4e-6;
-static const double BANDWIDTH_SHARE = 1.06, UNHIDDEN = 0.153;
+/* The tensor cores: their rate over the sustained one, a narrow instruction's wait for its
+ * operands, and adding a short chain, with another consumer to fill the wait or alone. */
+static const double TENSOR_SHARE = 1.37, OPERAND_CYCLES = 12;
+static const double PIECE_CYCLES = 0.0613, LONE_CHAIN = 340, LONE_PIECE = 0.0626;
+/* L2: each byte, bytes a cycle in lines that start anywhere, and one read of a filter by one block.
+ */
+static const double BYTE_CYCLES = 0.001, STRADDLING = 41.2, HOT_FILTER_CYCLES = 11.1;
+/* From asking for a stage to having it; TRANSFER is the share of its own loading. */
+static const double LOAD_LATENCY = 210, PAIR_LATENCY = 150, GATHER_LATENCY = 560, TRANSFER = 0.681;
+/* A ring of three stages cannot ride out a miss in L2. */
+static const double SHALLOW_RING = 1.08;
+/* The producers, for each line, access, pixel or element. */
+static const double TMA_LINE = 1.14, IM2COL_LINE = 1.16;
+static const double COPY_ACCESS = 0.15, COPY_PIXEL = 4.32, STREAM_ACCESS = 0.329;
+static const double GATHER_ELEMENT = 0.151, GATHER_PIECE = 0.0382;
+/* Each stage and tile. */
+static const double STAGE_CYCLES = 120, TILE_CYCLES = 22.4, PHASE_CYCLES = 650, SHIFT_CYCLES = 220;
+/* Each output. */
+static const double DIRECT_STORE = 0.146, SCATTERED_STORE = 1.18;
+static const double SLAB_ELEMENT = 0.0464, SLAB_ACCESS = 0.153;
+/* The whole call. UNHIDDEN is the share of the lesser of memory time and work that shows. */
+static const double START_SECONDS = 4.6e-6, CLUSTER_SECONDS = 1.9e-6;
+static const double BANDWIDTH_SHARE = 1.07, UNHIDDEN = 0.17;
 
 static double tensor_cycles(const tiled_shape *shape) {
     const int products = shape->tf32 ? 2 : shape->pieces * (shape->pieces + 1) / 2;
@@ -32,7 +42,7 @@ static double tensor_cycles(const tiled_shape *shape) {
 
 /* What one side of a stage asks of the producers and of L2. */
 typedef struct load {
-    double tma, threads, bytes;
+    double tma, threads, bytes, straddling;
 } load;
 
 static load load_of(const tiled_product *product, const tiled_shape *shape, bool b) {
@@ -46,8 +56,7 @@ static load load_of(const tiled_product *product, const tiled_shape *shape, bool
                                      : (double)vox_dtype_size(vox_input_dtype(product->problem)))};
     if (filter && shape->resident) return (load){0};
     if (access->mode == TILED_GATHER) {
-        l.threads = elements * (GATHER_ELEMENT + GATHER_ACCESS / access->vector +
-                                GATHER_PIECE * (shape->pieces - 1));
+        l.threads = elements * (GATHER_ELEMENT + GATHER_PIECE * (shape->pieces - 1));
     } else if (access->mode == TILED_COPY) {
         l.threads = elements * (COPY_ACCESS / access->vector + COPY_PIXEL / access->width);
     } else if (access->mode == TILED_STREAM) {
@@ -56,9 +65,8 @@ static load load_of(const tiled_product *product, const tiled_shape *shape, bool
         const bool planar = access->mode == TILED_PLANAR;
         const bool along_terms = filter && (product->conv.pass == VOX_FORWARD || shape->tf32);
         const int line = planar ? 64 : along_terms ? shape->depth : access->width;
-        l.tma = elements / line * (TMA_LINE + TMA_BOX / (product->gradient ? shape->depth : count));
-        /* Lines that start anywhere touch more sectors and more of L2's own lines. */
-        if (!planar && tensor->channels > line && tensor->channels % 16) l.bytes *= STRADDLING;
+        l.tma = elements / line * (access->mode == TILED_IM2COL ? IM2COL_LINE : TMA_LINE);
+        if (!planar && tensor->channels > line && tensor->channels % 16) l.straddling = l.bytes;
     }
     return l;
 }
@@ -67,13 +75,14 @@ static double stage_cycles(const tiled_product *product, const tiled_shape *shap
     const load a = load_of(product, shape, false), b = load_of(product, shape, true);
     const double latency = LOAD_LATENCY + (shape->cluster > 1 ? PAIR_LATENCY : 0);
     const double limits[] = {
-        tensor_cycles(shape),
-        (a.bytes + b.bytes) / L2_BYTES_PER_CYCLE,
+        tensor_cycles(shape) * (shape->stages == 3 && shape->pieces == 1 ? SHALLOW_RING : 1),
+        (a.straddling + b.straddling) / STRADDLING,
         a.tma + b.tma,
         a.threads + b.threads + (shape->producers > 1 ? GATHER_LATENCY / shape->teams : 0),
         (latency + TRANSFER * (a.tma + b.tma)) / (shape->stages - (shape->pieces > 1 ? 1 : 2)),
     };
-    return STAGE_CYCLES + vox_overlapped(limits, sizeof limits / sizeof *limits);
+    return STAGE_CYCLES + BYTE_CYCLES * (a.bytes + b.bytes) +
+           vox_overlapped(limits, sizeof limits / sizeof *limits);
 }
 
 static double store_cycles(const tiled_product *product, const tiled_shape *shape) {

@@ -18,6 +18,7 @@ enum {
     LEAST_WIDTH = 16,
     MOST_LINE_BYTES = 128,
     MOST_HALO = 16,
+    MOST_GATHERED_STAGES = 4,
     MOST_RESIDENT_BYTES = 96 << 10,
     MOST_BLOCKS = 4,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES + 16,
@@ -107,6 +108,8 @@ static bool settle_stages(const vox_device *device, const tiled_product *product
         shape->resident * TILED_STEP_BYTES(*shape) + TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
     shape->stages = (int)vox_min(
         ((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape), TILED_MOST_STAGES);
+    /* Loads through registers gain nothing from a deep ring, and need room in L1. */
+    if (shape->producers > 1) shape->stages = (int)vox_min(shape->stages, MOST_GATHERED_STAGES);
     shape->stages -= shape->stages % shape->teams;
     tiling->launch = (vox_launch){
         .threads = 128U * (unsigned)(shape->shifts * shape->consumers + shape->producers),
