@@ -144,6 +144,7 @@ static vox_estimate estimate(void *candidate) {
         .cycles = blocks * (summing + storing + (double)(slices - 1) * per_slice),
         .tasks = blocks * (double)slices,
         .scratch_bytes = p->scratch.end,
+        .cached_bytes = p->scratch.end,
         .shared_bytes = slices > 1 ? (int64_t)(blocks * bytes) * slices : 0,
     };
 }

@@ -88,12 +88,26 @@ vox_sums vox_planar_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
     return sums;
 }
 
+static int64_t window_bytes(const vox_forward *p) {
+    const int64_t *size = p->tiling.size,
+                  in_place = vox_volume(size) * size[VOX_CHANNEL] * p->geometry.taps;
+    return (p->window.elements ? p->window.elements : in_place) * p->geometry.kernels->real_size;
+}
+
+/* A chunk's packed filter only passes through the cache, and x in place stays there if several
+ * panels of a product read it. */
+static int64_t cached_bytes(const vox_forward *p) {
+    const bool rereads_x =
+        !p->window.elements && p->shape && p->tiling.size[VOX_FILTER] > p->panel_width;
+    return p->scratch.end - (p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0) +
+           (rereads_x ? window_bytes(p) : 0);
+}
+
 static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     const vox_geometry *g = &p->geometry;
     const int64_t real = g->kernels->real_size, tile = sums->rows * sums->row_pitch * real;
     const int64_t factors = (sums->channels_last ? sums->columns : sums->rows) * real;
-    const int64_t *size = p->tiling.size, in_place = vox_volume(size) * size[VOX_CHANNEL] * g->taps;
-    const int64_t window = (p->window.elements ? p->window.elements : in_place) * real;
+
     int64_t *end = &p->scratch.end;
     *end = 0;
     p->scratch.window = vox_reserve(end, (p->window.elements + p->window_slack) * real);
@@ -105,7 +119,7 @@ static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     const int64_t packed = p->packs_in_tasks ? packed_bytes(p) : 0;
     p->scratch.packed = vox_reserve(end, packed);
     p->scratch.lookahead =
-        vox_reserve(end, p->pauses ? vox_lookahead_bytes(g, window + tile + packed) : 0);
+        vox_reserve(end, p->pauses ? vox_lookahead_bytes(g, window_bytes(p) + tile + packed) : 0);
 }
 
 /* Packing the filter, and reading it for each box of positions. A packed filter is slower to write
@@ -139,7 +153,7 @@ static vox_estimate estimate(void *candidate) {
         .cycles = tasks * (600 + chunks * chunk + storing) + filter_cycles(p, tasks * chunks),
         .tasks = tasks,
         .scratch_bytes = p->scratch.end,
-        .passing_bytes = p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0,
+        .cached_bytes = cached_bytes(p),
     };
 }
 

@@ -103,6 +103,7 @@ typedef struct vox_row {
     const vox_row_run *runs, *runs_end[VOX_STENCIL_TAPS]; /* sorted by length */
     const int64_t *fresh, *fresh_end; /* the offsets of runs that the next row is first to read */
     int64_t next_sums;                /* and of its sums */
+    int64_t share; /* of each such run, that one vector of a stencil prefetches */
     int64_t outputs, channels, filters;
     int64_t start, span,
         length; /* offsets along the row: the first tap's, a stencil's last, the end */
@@ -114,7 +115,7 @@ typedef struct vox_row {
 /* One plane of output tiles on its way to or from Winograd's points: 16 for a tile of 2x2, and 4
  * for one of two rows and one column. */
 typedef struct vox_transform {
-    int tile_width;
+    int tile_width;   /* with 1, the input transform takes one column of tiles */
     void *plane[2];   /* channels last; the second may be NULL */
     int sign[2];      /* of each plane; the input transform takes the first as 1 */
     bool add[2];      /* the output transform adds to what the plane holds */

@@ -13,6 +13,8 @@ enum {
     MOST_GROUPS = 4096
 };
 
+enum { MOST_PREFETCHED = 4 }; /* vectors of a run for each one of outputs */
+
 static bool has_group_vectors(const vox_forward *p) { return p->method == &vox_group_rows; }
 
 static int vector_dim(const vox_forward *p) {
@@ -139,7 +141,7 @@ static void aim(const vox_task *task, const int64_t index[LAST], row *r) {
     int64_t *fresh = r->fresh;
     for (int length = 0; length < VOX_STENCIL_TAPS; r->runs_end[length++] = to)
         for (const vox_tap_run *stop = run + all->count[length]; run < stop; run++) {
-            bool inside = true, is_fresh = run->index[LAST] < last->stride;
+            bool inside = true, is_fresh = run->index[LAST] == 0;
             for (int axis = 0; axis < LAST; axis++) {
                 inside &= run->index[axis] >= least[axis] && run->index[axis] < end[axis];
                 is_fresh &= run->index[axis] >= least_fresh[axis];
@@ -157,12 +159,14 @@ static vox_row job_of(const vox_task *task) {
     const vox_geometry *g = &p->geometry;
     const vox_axis *a = &g->axis[LAST];
     const int64_t *first = task->box.first, *size = task->box.size, *stride = g->stride[VOX_X];
-    const int64_t lanes = g->kernels->lanes;
+    const int64_t lanes = g->kernels->lanes, vectors = vox_ceil_div(size[vector_dim(p)], lanes);
     return (vox_row){
         .data = vox_real_at(g, task->operands->data[VOX_X], first[VOX_GROUP] * stride[VOX_GROUP]),
         .weights = vox_panel_at(task, 0, 0),
 
         .outputs = size[LAST],
+        .share = OUTPUTS *
+                 vox_min(vox_ceil_div(a->stride * stride[LAST], vectors), MOST_PREFETCHED * lanes),
         .channels = size[vector_dim(p)],
         .filters = size[VOX_FILTER],
         .start = (first[LAST] * a->stride - a->pad) * stride[LAST],

@@ -61,8 +61,7 @@ static double imbalance(double tasks, double cores) { return ceil(tasks / cores)
 
 /* The cost on a mix of machines, raised once the scratch memory outgrows its part of the cache. */
 static double score(const vox_geometry *g, vox_estimate e) {
-    const double crowding =
-        (double)(e.scratch_bytes - e.passing_bytes) / (0.6 * (double)g->cpu->core_cache_bytes);
+    const double crowding = (double)e.cached_bytes / (0.6 * (double)g->cpu->core_cache_bytes);
     const double waiting = 0.8 * imbalance(e.tasks, 2) + 0.14 * imbalance(e.tasks, 4) +
                            0.05 * imbalance(e.tasks, 8) + 0.01 * imbalance(e.tasks, 32);
     return (e.cycles * waiting + (e.tasks > 1 ? 2 * WAKING_CYCLES : 0)) *

@@ -10,7 +10,7 @@ typedef struct vox_estimate {
     double cycles;         /* of all tasks together */
     double tasks;          /* that can run at once */
     int64_t scratch_bytes; /* for each running task */
-    int64_t passing_bytes; /* the part of those that need not stay in the cache */
+    int64_t cached_bytes;  /* that a task should keep in its core's cache */
     int64_t shared_bytes;  /* further workspace */
 } vox_estimate;
 

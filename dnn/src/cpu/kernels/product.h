@@ -29,6 +29,7 @@ INLINE void product_step(vector sums[][MAX_WIDTH], const real *const scattered[]
         UNROLLED for (int held = 0; held < inner; held++) {
             const int64_t i = items >= width ? streamed : held, j = streamed + held - i;
             if (j == 0) a[i] = operand(scattered[i] + offset, scattered_vectors);
+            if (j == 0 && width > 1 && scattered_vectors) a[i] = in_register(a[i]);
             if (i == 0) b[j] = operand(packed + j * (packed_vectors ? LANES : 1), packed_vectors);
             sums[i][j] = kind == VOX_TABLE_VECTORS
                              ? sums[i][j] + table_product(multiplier, scattered[i] + offset, b[j])

@@ -20,19 +20,19 @@ INLINE void add_vector(const vox_row *job, vector sums[], const real *weights, i
     }
 }
 
-INLINE void prefetch_stencil(const real *at, int64_t pitch) {
-    UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) prefetch(at + i * pitch);
-}
-
-INLINE void prefetch_next_row(const vox_row *job, int64_t offset) {
+/* Each vector of a stencil prefetches a share of the stencil's stretch of the next row. Going by
+ * rising address lets the processor's own prefetcher join in. */
+INLINE void prefetch_next_row(const vox_row *job, int64_t channel, int64_t along) {
+    const real *data = (const real *)job->data + along + channel / LANES * job->share;
     for (const int64_t *run = job->fresh; run < job->fresh_end; run++)
-        prefetch_stencil((const real *)job->data + *run + offset, job->data_pitch);
+        for (int64_t at = 0; at < job->share; at += VOX_VECTOR_BYTES / REAL_BYTES)
+            prefetch(data + *run + at);
 }
 
 INLINE void add_any_vector(const vox_row *job, vector sums[], const real *weights, int64_t channel,
                            int64_t first, bool prefetching) {
     const int64_t along = job->start + first * job->data_pitch;
-    if (prefetching) prefetch_next_row(job, along + channel);
+    if (prefetching) prefetch_next_row(job, channel, along);
     weights += channel / LANES * job->vector_pitch;
     if (along >= 0 && along + job->span < job->length && channel + LANES <= job->channels)
         add_vector(job, sums, weights, channel, along, false);
@@ -40,17 +40,22 @@ INLINE void add_any_vector(const vox_row *job, vector sums[], const real *weight
         add_vector(job, sums, weights, channel, along, true);
 }
 
+/* Adds neighbouring lanes of that many vectors, and leaves the results in half as many. */
+INLINE void add_pairs(vector sums[], int count) {
+    UNROLLED for (int64_t i = 0; i < count; i += 2) {
+        const vector a = sums[i], b = sums[i + (count > 1)];
+        sums[i / 2] = SHUFFLE(a, b, EVENS) + SHUFFLE(a, b, ODDS);
+    }
+}
+
 /* Leaves the total of each vector's lanes in `totals`. */
 INLINE void add_lanes(vector sums[VOX_STENCIL_OUTPUTS], real *totals) {
-    int count = VOX_STENCIL_OUTPUTS;
-    UNROLLED for (int width = LANES; width > 1; width /= 2) {
-        UNROLLED for (int64_t i = 0; i < count; i += 2) {
-            const vector a = sums[i], b = sums[vox_min(i + 1, count - 1)];
-            sums[i / 2] = SHUFFLE(a, b, EVENS) + SHUFFLE(a, b, ODDS);
-        }
-        count = (count + 1) / 2;
-    }
-    UNROLLED for (int64_t i = 0; i < count; i++) store(totals + i * LANES, sums[i]);
+    add_pairs(sums, VOX_STENCIL_OUTPUTS);
+    if (LANES > 2) add_pairs(sums, VOX_STENCIL_OUTPUTS / 2);
+    if (LANES > 4) add_pairs(sums, VOX_STENCIL_OUTPUTS / 4);
+    if (LANES > 8) add_pairs(sums, 1);
+    UNROLLED for (int64_t i = 0; i < VOX_STENCIL_OUTPUTS; i += LANES)
+        store(totals + i, sums[i / LANES]);
 }
 
 KERNEL void row_of_groups(const vox_row *job) {
@@ -62,7 +67,8 @@ KERNEL void row_of_groups(const vox_row *job) {
             const int64_t pitch = job->sum_pitch, outputs = job->outputs - first;
             const int64_t lanes = vox_min(job->channels - channel, LANES);
             real *to = (real *)job->sums + first * pitch + channel;
-            prefetch_stencil(to + job->next_sums, pitch);
+            UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++)
+                prefetch(to + job->next_sums + i * pitch);
             UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) {
                 if (i < outputs) store_first(to + i * pitch, sums[i], lanes);
             }

@@ -19,11 +19,11 @@ INLINE void slide(vector sums[], const real *data, int64_t pitch, const real *we
                   int64_t weight_pitch, int taps, bool vector_weights, const bounds *limits) {
     vector weight[VOX_STENCIL_TAPS];
     UNROLLED for (int t = 0; t < taps; t++) weight[t] =
-        operand(weights + t * weight_pitch, vector_weights);
+        in_register(operand(weights + t * weight_pitch, vector_weights));
     int64_t along = limits ? limits->at : 0;
     UNROLLED for (int at = 0; at < VOX_STENCIL_OUTPUTS + taps - 1; at++) {
         if (!limits || __builtin_expect((uint64_t)along < (uint64_t)limits->end, 1)) {
-            const vector value = limits ? load_first(data, limits->lanes) : load(data);
+            const vector value = in_register(limits ? load_first(data, limits->lanes) : load(data));
             UNROLLED for (int t = 0; t < taps; t++) {
                 const int output = at - t;
                 if (output >= 0 && output < VOX_STENCIL_OUTPUTS)

@@ -30,22 +30,56 @@ INLINE void store_points(real *to, int64_t pitch, const vector v[16], int count)
     UNROLLED for (int i = 0; i < count; i++) store(to + i * pitch, v[i]);
 }
 
-/* A tile has four rows of `across` points, 4 or 1. */
-INLINE void input_tile(const vox_transform *job, int64_t at, real *points, bool two_planes,
-                       int across) {
+/* The points along one column of a row of tiles. */
+INLINE void column_points(const vox_transform *job, int64_t at, bool two_planes, vector v[4]) {
     const vector sign = splat((real)job->sign[1]);
-    vector v[16];
-    UNROLLED for (int i = 0; i < 4 * across; i++) {
-        const int64_t offset = at + i / across * job->pitch[0] + i % across * job->pitch[1];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        const int64_t offset = at + i * job->pitch[0];
         v[i] = load((const real *)job->plane[0] + offset);
         if (two_planes) v[i] = multiply_add(sign, load((const real *)job->plane[1] + offset), v[i]);
     }
-    UNROLLED for (int64_t i = 0; i < across / 4 * 4; i++) data_points(v + 4 * i, 1);
-    UNROLLED for (int i = 0; i < across; i++) data_points(v + i, across);
-    store_points(points, job->point_pitch, v, 4 * across);
+    data_points(v, 1);
 }
 
-/* Gives zero, or NaN if it wrote something that is not finite. */
+/* One vector of channels in a row of 2x2 tiles, each of which shares two columns with the next. */
+INLINE void input_row(const vox_transform *job, int64_t at, real *points, bool two_planes) {
+    const int64_t pitch = job->pitch[1];
+    vector columns[4][4];
+    column_points(job, at, two_planes, columns[0]);
+    column_points(job, at + pitch, two_planes, columns[1]);
+    for (int64_t tile = 0; tile < job->tiles[1]; tile++, points += job->tile_pitch) {
+        at += 2 * pitch;
+        column_points(job, at, two_planes, columns[2]);
+        column_points(job, at + pitch, two_planes, columns[3]);
+        UNROLLED for (int64_t i = 0; i < 4; i++) {
+            vector v[16] = {columns[0][i], columns[1][i], columns[2][i], columns[3][i]};
+            data_points(v, 1);
+            store_points(points + 4 * i * job->point_pitch, job->point_pitch, v, 4);
+            columns[0][i] = columns[2][i], columns[1][i] = columns[3][i];
+        }
+    }
+}
+
+KERNEL void transform_input(const vox_transform *given) {
+    const vox_transform job = *given;
+    for (int64_t row = 0; row < job.tiles[0]; row++)
+        for (int64_t channel = 0; channel < job.channels; channel += LANES) {
+            const int64_t at = 2 * row * job.pitch[0] + channel;
+            real *points = (real *)job.points + row * job.tiles[1] * job.tile_pitch + channel;
+            if (job.tile_width == 1) {
+                vector v[16];
+                column_points(&job, at, false, v);
+                store_points(points, job.point_pitch, v, 4);
+            } else if (job.plane[1]) {
+                input_row(&job, at, points, true);
+            } else {
+                input_row(&job, at, points, false);
+            }
+        }
+}
+
+/* A tile has four rows of `across` points, 4 or 1. Gives zero, or NaN if it wrote something that is
+ * not finite. */
 INLINE vector output_tile(const vox_transform *job, int64_t at, const real *points, int across) {
     const int width = (across + 1) / 2;
     vector v[16], check = splat(0);
@@ -67,36 +101,20 @@ INLINE vector output_tile(const vox_transform *job, int64_t at, const real *poin
     return check;
 }
 
-typedef enum direction { FROM_ONE_PLANE, FROM_TWO_PLANES, TO_PLANES } direction;
-
-INLINE vector each_tile(vox_transform job, direction way, int across) {
+INLINE vector output_tiles(vox_transform job, int across) {
     vector check = splat(0);
-    real *points = job.points;
+    const real *points = job.points;
     for (int64_t row = 0; row < job.tiles[0]; row++)
-        for (int64_t column = 0; column < job.tiles[1]; column++, points += job.tile_pitch)
-            for (int64_t channel = 0; channel < job.channels; channel += LANES) {
-                const int64_t at =
-                    2 * row * job.pitch[0] + job.tile_width * column * job.pitch[1] + channel;
-                if (way == TO_PLANES)
-                    check += output_tile(&job, at, points + channel, across);
-                else
-                    input_tile(&job, at, points + channel, way == FROM_TWO_PLANES, across);
-            }
+        for (int64_t column = 0; column < job.tiles[1]; column++, points += job.tile_pitch) {
+            const int64_t at = 2 * row * job.pitch[0] + job.tile_width * column * job.pitch[1];
+            for (int64_t channel = 0; channel < job.channels; channel += LANES)
+                check += output_tile(&job, at + channel, points + channel, across);
+        }
     return check;
 }
 
-KERNEL void transform_input(const vox_transform *job) {
-    if (job->tile_width == 1)
-        each_tile(*job, FROM_ONE_PLANE, 1);
-    else if (job->plane[1])
-        each_tile(*job, FROM_TWO_PLANES, 4);
-    else
-        each_tile(*job, FROM_ONE_PLANE, 4);
-}
-
 KERNEL bool transform_output(const vox_transform *job) {
-    const vector check =
-        job->tile_width == 1 ? each_tile(*job, TO_PLANES, 1) : each_tile(*job, TO_PLANES, 4);
+    const vector check = job->tile_width == 1 ? output_tiles(*job, 1) : output_tiles(*job, 4);
     for (int lane = 0; lane < LANES; lane++)
         if (check[lane] != 0) return false;
     return true;

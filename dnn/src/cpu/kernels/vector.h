@@ -84,6 +84,14 @@ INLINE void store(real *to, vector value) { memcpy(to, &value, sizeof value); }
 /* Into the second-level cache. Any address will do. */
 INLINE void prefetch(const void *line) { __builtin_prefetch(line, 0, 2); }
 
+/* For a value with several uses. On x86 a compiler may otherwise load it again for each. */
+INLINE vector in_register(vector value) {
+#ifdef __x86_64__
+    __asm__("" : "+v"(value));
+#endif
+    return value;
+}
+
 INLINE vector splat(real value) { return value - (vector){0}; }
 
 INLINE vector multiply_add(vector a, vector b, vector c) { return FUSED(a, b, c); }
