@@ -19,13 +19,8 @@ static const vox_matmul_tile fma_tiles[] = {{128, 8, 4, 1},
                                             {64, 64, 1, 8},
                                             {32, 32, 1, 4},
                                             {0}};
-static const vox_matmul_tile table_tiles[] = {{128, 8, 4, 1},
-                                              {128, 32, 1, 4},
-                                              {128, 64, 1, 8},
-                                              {192, 64, 1, 8},
-                                              {256, 64, 1, 8},
-                                              {32, 32, 1, 4},
-                                              {0}};
+static const vox_matmul_tile table_tiles[] = {{128, 8, 4, 1},  {128, 32, 1, 4}, {128, 64, 1, 8},
+                                              {192, 64, 1, 8}, {32, 32, 1, 4},  {0}};
 
 static const vox_matmul_tile mitchell_tiles[] = {{128, 8, 4, 1},  {128, 32, 2, 2}, {128, 64, 2, 4},
                                                  {192, 64, 4, 2}, {32, 32, 1, 4},  {0}};
@@ -94,7 +89,7 @@ static int registers_of(const vox_matmul_shape *shape, const vox_matmul_design *
                                             (shape->engine == VOX_ENGINE_FMA        ? 96
                                              : shape->engine == VOX_ENGINE_MITCHELL ? 80
                                                                                     : 64) +
-                                            (loads > 20 ? 2 * loads : 0));
+                                            (loads > 16 ? 2 * loads : 0));
 }
 
 static int resident_of(const vox_matmul_shape *shape, const vox_matmul_design *d) {

@@ -79,8 +79,11 @@ static bool settle_registers(tiled_shape *shape) {
     const int consumer = (int)vox_max(vox_min(vox_min(wanted, most), MOST_REGISTERS), even);
     const int producer = (even * warpgroups - consumers * consumer) / shape->producers / 8 * 8;
     if (consumer > even) shape->consumer_registers = consumer, shape->producer_registers = producer;
+    /* Storing by columns or from registers keeps addresses for each block. */
+    const int spare =
+        SPARE + (shape->blocks == MOST_BLOCKS && shape->out.mode != TILED_BY_ROWS ? 8 : 0);
     /* One instruction must also fit in the registers that a thread starts with. */
-    if (held + SPARE > consumer || shape->tile_columns / 2 + SPARE > even) return false;
+    if (held + spare > consumer || shape->tile_columns / 2 + SPARE > even) return false;
     for (shape->teams = shape->producers; shape->teams > 0; shape->teams--) {
         const int warps = 4 * shape->producers / shape->teams;
         const int elements = gathered(shape, false, warps) + gathered(shape, true, warps);
