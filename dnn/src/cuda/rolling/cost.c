@@ -6,59 +6,67 @@
 #include <math.h>
 #include <stdlib.h>
 
-typedef struct rolling_fit {
-    double product, operand;                        /* against the unit's peak */
-    double line, store_line, store_sector, deposit; /* cycles of shared memory and L1 */
-    double stage_issue, copy_issue, load_issue, unit_issue, store_issue,
-        sum_issue; /* instructions */
-    double item_issue, aim_issue, finish_issue, issue;
-    double read_sector, read_line, scattered_copy, line_in_flight; /* cycles of the path to L2 */
-    double write_sector, write_line, shared_sector, shared_line;
-    double stage_latency, issue_latency, load_latency, tensor_latency, shared_latency;
-    double memory, reread, unit_softness, softness;
+/* A least-squares fit to some 950 timings of 3D layers and their tilings on an H100. */
+static const struct {
+    /* Tensor cores and their operands, against the peak. */
+    double product, operand;
+    /* Cycles of shared memory and L1. */
+    double line, store_line, store_sector, deposit;
+    /* Cycles of a scheduler. */
+    double stage_issue, copy_issue, load_issue, unit_issue, store_issue, sum_issue, item_issue,
+        aim_issue, finish_issue, product_issue;
+    /* Cycles of the path to L2. A shared sector or line is one that a tile writes in part. */
+    double read_sector, read_line, scattered_copy, line_in_flight, write_sector, write_line,
+        shared_sector, shared_line;
+    /* A warpgroup's chain: cycles for each stage, and factors on the units' cycles. */
+    double stage_latency, load_latency, issue_latency, tensor_latency, shared_latency,
+        cache_latency;
+    /* Factors on the operands' bytes and the windows' bytes. */
+    double memory, reread;
+    /* The powers of the soft maxima. */
+    double unit_softness, softness;
+    /* Cycles before the first step. */
     double start, packed_start, packed_byte, pack_unit, pack_round;
-} rolling_fit;
-
-/* Fitted to timings of many tilings of 3D layers on an H100, in cycles of its clock under load. */
-rolling_fit FIT = {
-    .product = 0.824,
-    .operand = 0.825,
-    .line = 0.722,
-    .store_line = 0.735,
-    .store_sector = 0.255,
-    .deposit = 0.274,
-    .stage_issue = 76.4,
-    .copy_issue = 2.91,
-    .load_issue = 8.38,
-    .unit_issue = 47.1,
-    .store_issue = 12.3,
-    .sum_issue = 0.576,
-    .item_issue = 32.1,
-    .aim_issue = 14.3,
-    .finish_issue = 1,
-    .issue = 1.13,
-    .read_sector = 0.221,
-    .read_line = 0.172,
-    .scattered_copy = 1.58,
-    .line_in_flight = 731,
-    .write_sector = 0.0829,
-    .write_line = 2.15,
-    .shared_sector = 4.54,
-    .shared_line = 0.182,
-    .stage_latency = 67.4,
-    .issue_latency = 2.08,
-    .load_latency = 409,
-    .tensor_latency = 1.12,
-    .shared_latency = 0.261,
-    .memory = 1.08,
-    .reread = 0.0619,
-    .unit_softness = 7.17,
-    .softness = 3.84,
-    .start = 6510,
-    .packed_start = 4170,
-    .packed_byte = 0.00853,
-    .pack_unit = 1.64,
-    .pack_round = 1340,
+} FIT = {
+    .product = 0.828,
+    .operand = 0.775,
+    .line = 0.751,
+    .store_line = 0.2,
+    .store_sector = 0.786,
+    .deposit = 0.118,
+    .stage_issue = 27.2,
+    .copy_issue = 4.71,
+    .load_issue = 7.81,
+    .unit_issue = 39.6,
+    .store_issue = 21.1,
+    .sum_issue = 0.203,
+    .item_issue = 13,
+    .aim_issue = 10.5,
+    .finish_issue = 1.81,
+    .product_issue = 16.9,
+    .read_sector = 0.654,
+    .read_line = 0.107,
+    .scattered_copy = 1.56,
+    .line_in_flight = 491,
+    .write_sector = 0.0322,
+    .write_line = 2.3,
+    .shared_sector = 2.8,
+    .shared_line = 0.0686,
+    .stage_latency = 34.1,
+    .load_latency = 805,
+    .issue_latency = 1.32,
+    .tensor_latency = 0.805,
+    .shared_latency = 0.346,
+    .cache_latency = 1.65,
+    .memory = 1.01,
+    .reread = 0.0425,
+    .unit_softness = 6.53,
+    .softness = 3.37,
+    .start = 7460,
+    .packed_start = 3200,
+    .packed_byte = 0.0108,
+    .pack_unit = 2.02,
+    .pack_round = 488,
 };
 
 /* What a step, or a part of it, asks of each unit. */
@@ -192,14 +200,16 @@ static step_cost cost_of_step(const rolling_job *job, const rolling_tiling *t) {
     const double issue =
         stages * load.issue + stores.issue +
         FIT.sum_issue * rolling_sums(s) * (stage->pieces == 3 ? 1 + 2 * stages : 1);
-    const double units[] = {tensor, operands + moves, FIT.issue * (issue + 3 * instructions),
+    const double units[] = {tensor, operands + moves, issue + FIT.product_issue * instructions,
                             stages * load.cache + stores.cache};
     const int spans = stage->along_width ? stage->run / stage->vector : stage->run;
-    return (step_cost){.busy = soft_maximum(units, 4, FIT.unit_softness),
-                       .chain = hypot(FIT.tensor_latency * tensor + FIT.shared_latency * moves +
-                                          FIT.issue_latency * issue + FIT.stage_latency * stages,
-                                      FIT.load_latency * stages),
-                       .item = FIT.item_issue + FIT.aim_issue * vox_stage_rounds(stage) * spans};
+    return (step_cost){
+        .busy = soft_maximum(units, 4, FIT.unit_softness),
+        .chain = hypot(FIT.tensor_latency * tensor + FIT.shared_latency * moves +
+                           FIT.issue_latency * issue + FIT.stage_latency * stages +
+                           FIT.cache_latency * (stage->asynchronous ? 0 : stages * load.cache),
+                       FIT.load_latency * stages),
+        .item = FIT.item_issue + FIT.aim_issue * vox_stage_rounds(stage) * spans};
 }
 
 static int warm_up_steps(const rolling_shape *s) { return (s->slots - 1) / s->depth.outputs; }
@@ -250,7 +260,7 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
         const double length =
             (double)run +
             (double)(warm_up_steps(&t->shape) * (runs - 1) - t->lowest) / (double)runs;
-        const double busy = (double)each * (length * step.busy + FIT.issue * step.item);
+        const double busy = (double)each * (length * step.busy + step.item);
         const double chain = (double)vox_ceil_div(each, groups) *
                              (length * step.chain + FIT.issue_latency * step.item);
         const double rough = busy * busy * busy * busy + chain * chain * chain * chain;

@@ -8,7 +8,7 @@ enum {
     MOST_INSTRUCTIONS = 256, /* of a stage's product; more take too long to compile */
     MOST_ACCESSES = 64,      /* the same for a thread's loads */
     MOST_F32_CHUNKS = 56,    /* the tensor core's truncation allows no longer a chain */
-    MOST_REGISTERS = 244,    /* of 255; large tiles need more spare */
+    MOST_REGISTERS = 240,    /* of 255; large tiles need more spare */
 };
 
 static void swap(int64_t *values, int a, int b) {
