@@ -7,12 +7,12 @@ typedef struct path {
 } path;
 
 static const path paths[] = {
-    /* Rows that start anywhere, and outputs that leave through shared memory. */
-    {"chanwise[staged_1x4x2]", "n=2,c=5,k=5,groups=5,in=4x7x7,filter=3x3x3,pad=1,dtype=bf16"},
-    {"chanwise[staged_1x4x2]", "c=3,k=3,groups=3,in=7x23x23,filter=5x3x3,stride=2,pad=2x0x0,"
+    /* Rows and pixels that start anywhere. */
+    {"chanwise[direct_1x4x2]", "n=2,c=5,k=5,groups=5,in=4x7x7,filter=3x3x3,pad=1,dtype=bf16"},
+    {"chanwise[direct_1x4x2]", "c=3,k=3,groups=3,in=7x23x23,filter=5x3x3,stride=2,pad=2x0x0,"
                                "dtype=f16,pass=bwd_data"},
-    {"chanwise[staged_1x4x2]", "c=2,k=2,groups=2,in=3x9x3,filter=3x3x3,pad=1,residual=yes,align=4"},
-    {"chanwise[staged_2x2x4]", "c=54,k=54,groups=54,in=4x7x12,filter=3x3x3,pad=1,dtype=bf16,"
+    {"chanwise[direct_1x4x2]", "c=2,k=2,groups=2,in=3x9x3,filter=3x3x3,pad=1,residual=yes,align=4"},
+    {"chanwise[direct_2x2x4]", "c=54,k=54,groups=54,in=4x7x12,filter=3x3x3,pad=1,dtype=bf16,"
                                "layout=ndhwc,bias=f32,residual=yes,activation=silu"},
     /* The same rows, from several source channels and in blocks narrower than a row. */
     {"chanwise[direct_1x2x2]",
@@ -34,6 +34,13 @@ static const path paths[] = {
                                 "layout=ndhwc"},
     {"chanwise[banded_1x16x8]", "n=3,c=20,k=20,groups=20,in=14x14,filter=7x7,pad=3,dtype=f16,"
                                 "layout=ndhwc,pass=bwd_filter"},
+    {"chanwise[banded_1x16x32]",
+     "c=2,k=2,groups=2,in=4x17x40,filter=3x3x3,pad=1,dtype=f16,pass=bwd_filter"},
+    /* Aligned tensors, which Hopper copies in bulk. */
+    {"chanwise[direct_2x2x4]", "n=2,c=24,k=24,groups=24,in=9x9x14,filter=3x3x3,stride=2,pad=1,"
+                               "dtype=bf16,layout=ndhwc,pass=bwd_filter"},
+    {"chanwise[direct_1x4x4]",
+     "c=3,k=3,groups=3,in=9x10x16,filter=3x3x3,pad=1,padding=circularxzerosxzeros"},
     /* Filters too large for registers. */
     {"chanwise", "c=1,k=1,in=6x9x20,filter=7x7x7,pad=3,mode=convolve"},
     {"chanwise", "c=1,k=1,in=20x40,filter=31x31,pad=15"},

@@ -5,11 +5,12 @@
 
 #include "cuda/chanwise/axis.cuh"
 #include "cuda/kernel/divisor.cuh"
+#include "cuda/kernel/tensor_map.cuh"
 
 enum {
 
-    CHANWISE_BATCH = 4,          /* table entries that a thread reads at once */
-    CHANWISE_MATRIX_PITCH = 130, /* sums from one 16 x 8 matrix to the next, in other banks */
+    CHANWISE_BATCH = 4,         /* table entries that a thread reads at once */
+    CHANWISE_MATRIX_PITCH = 76, /* sums from one matrix's 9 diagonals to the next, in other banks */
 };
 
 /* A block's part of one plane in shared memory: [channel][row][column] if planar, else
@@ -17,16 +18,17 @@ enum {
 typedef struct chanwise_tile {
     int channels, rows, columns;
     vox_divisor channel_pitch, row_pitch;
-    int bytes;
-    int table, batches; /* where the copies' offsets lie in shared memory, and how many batches */
-    long long span;     /* the tensor's bytes, where rows are skewed */
-    int zeros;          /* the offset of a row of them, where rows are joined */
+    int bytes, box_bytes; /* in all, and of a bulk copy */
+    int table, batches;   /* where the copies' offsets lie in shared memory, and how many batches */
+    long long span;       /* the tensor's bytes, where rows are skewed */
+    int zeros;            /* the offset of a row of them, where rows are joined */
     /* For banded kernels: where two planar copies lie if the tile is not planar, and the pitches
      * of whichever is. */
     int planar, planar_channel_pitch, planar_row_pitch;
 } chanwise_tile;
 
 typedef struct chanwise_arguments {
+    tensor_map source_map, gradient_map;
     vox_conv conv;
     chanwise_tile source, gradient;
     /* A block's workers, which are threads or warps, along channels, height and width. */
@@ -38,9 +40,8 @@ typedef struct chanwise_arguments {
     int filter, ring, out, out_table; /* offsets in shared memory */
     int stages, stage_bytes;
     int out_row_pitch, out_channel_pitch; /* of a banded kernel's sums, in bytes */
-    vox_divisor segment_pieces; /* from one segment of staged outputs to the next, in 16 bytes */
-    int out_bytes;              /* of one plane of outputs in shared memory */
-    int late;
+    int out_bytes;                        /* of one plane of them */
+    int barriers;                         /* one for each stage, where copies are in bulk */
     void *sums; /* the filter gradient's slices: [slice][channel][tap], then [slice][channel] */
     long long bias_offset;
 } chanwise_arguments;

@@ -8,11 +8,18 @@
 
 constexpr int STRIPS = TILE_W / 8; /* of 8 outputs, each of which reads 16 columns */
 
+/* Where the margin pushes a strip's last columns into a third block of 8, they take the places of
+ * the unused columns in the first. */
+constexpr bool WRAPS = source_format::MARGIN + reach(axis_w(), 8) > 16;
+
+/* Which column of its window a strip has in place `place` of 16. */
+VOX_INLINE int column_at(int place) {
+    return place - source_format::MARGIN + (WRAPS && place < source_format::MARGIN ? 16 : 0);
+}
+
 /* Half of each scheduler's warps multiply first and move data afterwards, so that the tensor cores
  * have work throughout a step. */
-VOX_INLINE bool is_late(const chanwise_arguments &a) {
-    return CHANNELS_FIRST && threadIdx.x & a.late;
-}
+VOX_INLINE bool is_late() { return CHANNELS_FIRST && threadIdx.x & 128; }
 
 template <typename Format> struct planar_tile {
     static constexpr int DELAY = Format::PIXEL != 0; /* in steps */

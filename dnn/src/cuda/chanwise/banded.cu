@@ -24,8 +24,8 @@ struct banded_filter {
         int tw[2][2]; /* by half of the matrix, and of the register */
 #pragma unroll
         for (int i = 0; i < 4; i++)
-            tw[i / 2][i % 2] = tap_at(axis_w(), lane / 4,
-                                      i / 2 * 8 + lane % 4 * 2 + i % 2 - source_format::MARGIN);
+            tw[i / 2][i % 2] =
+                tap_at(axis_w(), lane / 4, column_at(i / 2 * 8 + lane % 4 * 2 + i % 2));
 #pragma unroll
         for (int i = 0; i < 2 && FOLDED; i++) {
             if (tw[0][i] >= 0) is_upper |= 0xffffu << 16 * i;
@@ -63,13 +63,22 @@ struct plane_sums {
     template <int HEIGHTS>
     __device__ __forceinline__ void add_heights(const banded_filter &filter, u32 mask, int th,
                                                 u32 address) {
-        u32 columns[STRIPS + HALVES - 1][2 * HEIGHTS];
+        u32 columns[STRIPS + HALVES - 1 + WRAPS][2 * HEIGHTS];
 #pragma unroll
-        for (int i = 0; i < STRIPS + HALVES - 1; i++)
+        for (int i = 0; i < STRIPS + HALVES - 1 + WRAPS; i++)
             if (HEIGHTS == 2)
                 load_matrices<false>(columns[i], address + 16 * i);
             else
                 load_two_matrices<false>(columns[i], address + 16 * i);
+        u32 first[STRIPS][2 * HEIGHTS]; /* each strip's first 8 places */
+        const int spare = source_format::MARGIN - threadIdx.x % 4 * 2;
+        const u32 wrapped = !WRAPS || spare <= 0 ? 0 : spare == 1 ? 0xffff : ~0u;
+#pragma unroll
+        for (int i = 0; i < STRIPS * 2 * HEIGHTS; i++) {
+            const int strip = i / (2 * HEIGHTS), j = i % (2 * HEIGHTS);
+            first[strip][j] =
+                (columns[strip][j] & ~wrapped) | (columns[strip + 2 * WRAPS][j] & wrapped);
+        }
 #pragma unroll
         for (int i = 0; i < HALVES * SLOTS; i++) {
             const int half = i / SLOTS, slot = i % SLOTS;
@@ -78,9 +87,11 @@ struct plane_sums {
 #pragma unroll
             for (int strip = 0; strip < STRIPS; strip++)
                 if (HEIGHTS == 2)
-                    mma_16x8x16(at[slot] + 4 * strip, columns[strip + half], taps);
+                    mma_16x8x16(at[slot] + 4 * strip, half ? columns[strip + half] : first[strip],
+                                taps);
                 else
-                    mma_16x8x8(at[slot] + 4 * strip, columns[strip + half], taps[0]);
+                    mma_16x8x8(at[slot] + 4 * strip, half ? columns[strip + half] : first[strip],
+                               taps[0]);
         }
     }
 
@@ -262,13 +273,13 @@ CHANWISE_KERNEL(chanwise_banded) {
 #pragma unroll 1
     for (; step < planes.end; step++) {
         const u32 stage = planes.acquire(step + source.DELAY);
-        if (!is_late(a)) source.transpose(stage, step + 1);
+        if (!is_late()) source.transpose(stage, step + 1);
         const u32 doubtful = output.write(step - 1);
         sums.roll();
         sums.add_products(filter, source, stage, step);
         sums.leave(a, own_sums + buffer_of(a, step));
         output.finish_plane(step - 1, doubtful);
-        if (is_late(a)) source.transpose(stage, step + 1);
+        if (is_late()) source.transpose(stage, step + 1);
     }
 #pragma unroll 1
     for (; step <= block.steps + LAG; step++) {

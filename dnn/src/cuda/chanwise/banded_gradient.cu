@@ -16,16 +16,6 @@ struct gradient_planes {
         }
     }
 
-    /* An exponent of all ones carries into the sign's bit. */
-    __device__ __forceinline__ bool are_finite() const {
-        constexpr u32 ONE = IN_DTYPE == VOX_F16 ? 0x04000400 : 0x00800080, SIGNS = 0x80008000;
-        u32 carries = 0;
-#pragma unroll
-        for (int i = 0; i < SLOTS * 2 * STRIPS; i++)
-            carries |= (at[i / (2 * STRIPS)][i % (2 * STRIPS)] & (SIGNS - ONE)) + ONE;
-        return !__any_sync(~0u, carries & SIGNS);
-    }
-
     __device__ __forceinline__ void load(u32 address) {
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++)
@@ -47,39 +37,50 @@ struct products {
     __device__ __forceinline__ void add_products(const gradient_planes &y,
                                                  const planar_tile<source_format> &source,
                                                  u32 stage, int step) {
+        const bool wrapped = (int)(threadIdx.x % 32 / 4) < source_format::MARGIN;
 #pragma unroll
-        for (int i = 0; i < STRIPS * TAPS_H; i++) {
-            const int strip = i / TAPS_H, th = i % TAPS_H;
-            u32 x[4];
-            load_matrices<true>(x, source.address(stage, step, th * axis_h().dilation, strip));
+        for (int th = 0; th < TAPS_H; th++) {
+            const u32 first = source.address(stage, step, th * axis_h().dilation, 0);
+            u32 x[STRIPS + WRAPS][4];
 #pragma unroll
-            for (int slot = 0; slot < SLOTS; slot++)
-                mma_16x8x16(at[LAG - slot][th], x, y.at[slot] + 2 * strip);
+            for (int i = 0; i < STRIPS + WRAPS; i++) load_matrices<true>(x[i], first + 16 * i);
+#pragma unroll
+            for (int strip = 0; strip < STRIPS; strip++) {
+                if (WRAPS && wrapped)
+                    x[strip][0] = x[strip + WRAPS][1], x[strip][2] = x[strip + WRAPS][3];
+#pragma unroll
+                for (int slot = 0; slot < SLOTS; slot++)
+                    mma_16x8x16(at[LAG - slot][th], x[strip], y.at[slot] + 2 * strip);
+            }
         }
     }
 
-    /* One depth's matrices at a time go through the warp's own piece of shared memory. */
+    /* One depth's matrices at a time go through the warp's own piece of shared memory, with each
+     * diagonal in a row. */
     __device__ __forceinline__ void leave(const chanwise_arguments &a,
                                           const worker_place &worker) const {
         constexpr int PITCH = CHANWISE_MATRIX_PITCH;
         const int lane = threadIdx.x % 32, first = worker.channel * ENTRIES;
-        float *matrices =
+        float *diagonals =
             &shared<float>(dynamic_shared() + a.out) + threadIdx.x / 32 * TAPS_H * PITCH;
 #pragma unroll
         for (int td = 0; td < TAPS_D; td++) {
 #pragma unroll
-            for (int i = 0; i < 2 * TAPS_H; i++)
-                *(float2 *)(matrices + i / 2 * PITCH + i % 2 * 64 + 2 * lane) =
-                    make_float2(at[td][i / 2][i % 2 * 2], at[td][i / 2][i % 2 * 2 + 1]);
+            for (int i = 0; i < 4 * TAPS_H; i++) {
+                const int output = lane % 4 * 2 + i % 2;
+                const u32 diagonal = column_at(lane / 4 + i % 4 / 2 * 8) - output;
+                if (diagonal < reach(axis_w(), 1))
+                    diagonals[i / 4 * PITCH + 8 * diagonal + output] = at[td][i / 4][i % 4];
+            }
             __syncwarp();
-#pragma unroll 1
-            for (int tap = lane; tap < TAPS_H * TAPS_W; tap += 32) {
-                const int column = source_format::MARGIN + tap % TAPS_W * axis_w().dilation;
-                float sum = 0;
-#pragma unroll
-                for (int i = 0; i < 8; i++)
-                    sum += matrices[tap / TAPS_W * PITCH + 8 * column + 9 * i];
-                worker_sum(a, first + td * TAPS_H * TAPS_W + tap, worker.position) = sum;
+#pragma unroll 2
+            for (u32 tap = lane; tap < TAPS_H * TAPS_W; tap += 32) {
+                float v[8];
+                load_values<VOX_F32, 8>(v, (const char *)diagonals,
+                                        tap / TAPS_W * PITCH +
+                                            tap % TAPS_W * axis_w().dilation * 8);
+                worker_sum(a, first + td * TAPS_H * TAPS_W + tap, worker.position) =
+                    v[0] + v[1] + (v[2] + v[3]) + (v[4] + v[5] + (v[6] + v[7]));
             }
             __syncwarp();
         }
@@ -113,18 +114,17 @@ CHANWISE_KERNEL(chanwise_banded_gradient) {
         const u32 stage = planes.acquire(loaded);
         const int step = loaded - source.DELAY;
         const auto move_data = [&] {
-            if (loaded < planes.end) source.transpose(stage, loaded);
-            if (loaded < block.steps) gradient.transpose(planes.gradient_in(stage), loaded);
+            source.transpose(stage, loaded);
+            gradient.transpose(planes.gradient_in(stage), loaded);
         };
-        if (!is_late(a)) move_data();
+        if (!is_late()) move_data();
         if (works && step >= 0) {
             y.roll();
-            if (step < block.steps) y.load(gradient.address(planes.gradient_in(stage), step, 0, 0));
+            y.load(gradient.address(planes.gradient_in(stage), step, 0, 0));
             if (HAS_BIAS_GRADIENT) sums.add_to_bias(y.at[LAG]);
-            if (!planes.is_padding(step) || !y.are_finite())
-                sums.add_products(y, source, stage, step);
+            sums.add_products(y, source, stage, step);
         }
-        if (is_late(a)) move_data();
+        if (is_late()) move_data();
     }
     __syncthreads();
     sums.leave(a, worker);

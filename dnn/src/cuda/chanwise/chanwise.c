@@ -14,8 +14,10 @@ enum { MOST_SPAN = 4096, MOST_STRIDE = 16, MOST_TAPS = 1 << 15 };
 _Static_assert(sizeof(chanwise_tiling) <= sizeof((vox_variant *)0)->choice, "a tiling is a choice");
 
 typedef struct state {
-    vox_problem problem;
     chanwise_arguments arguments;
+    vox_problem problem;
+    vox_role source;
+    vox_tensor_map_shape source_map, gradient_map; /* of rank 0 if not used */
     const vox_kernel *kernel;
     vox_launch launch;
     vox_reduce reduce;
@@ -45,14 +47,15 @@ static bool refuses_geometry(vox_query *query, const vox_problem *problem) {
 }
 
 static void offer_tiling(vox_query *query, const chanwise_job *job, const chanwise_tiling *tiling) {
-    static const char *const kinds[] = {"direct", "banded", "staged"};
     chanwise_layout layout;
     vox_chanwise_lay_out(job, tiling, &layout);
     vox_variant variant = {.attributes = VOX_REPRODUCIBLE,
                            .seconds = vox_chanwise_seconds(job, tiling, &layout)};
-    snprintf(variant.name, sizeof variant.name, "%s_%dx%dx%d", kinds[tiling->kind],
+    snprintf(variant.name, sizeof variant.name, "%s_%dx%dx%d", tiling->banded ? "banded" : "direct",
              tiling->channels, tiling->height, tiling->width);
     memcpy(variant.choice, tiling, sizeof *tiling);
+    /* A band's margin follows the alignment of all samples, and orders its sums. */
+    if (tiling->banded && !layout.source.pixel) variant.attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
     if (job->is_gradient) {
         const vox_partials partials = vox_chanwise_partials(job, &layout);
         variant.workspace = vox_partials_bytes(&job->problem, &partials);
@@ -95,6 +98,7 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_define(constants, "CHANNELS", t->channels);
     vox_define(constants, "TILE_H", t->height);
     vox_define(constants, "TILE_W", t->width);
+    vox_define(constants, "BULK", t->bulk);
     vox_define(constants, "MOST_THREADS", layout->most_threads);
     vox_define_ints(constants, "SOURCE_FORMAT", &layout->source, sizeof layout->source);
     vox_define_ints(constants, "GRADIENT_FORMAT", &layout->gradient, sizeof layout->gradient);
@@ -105,14 +109,12 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_define(constants, "FILTER_PITCH", layout->filter_pitch);
     vox_define(constants, "EVEN_TAPS", has_even_taps(&job->problem.operand[VOX_W]));
     vox_define(constants, "OUT_VECTOR", layout->out_vector);
-    if (is_banded(t)) {
+    if (t->banded) {
         vox_define(constants, "LANES", job->channels_first ? t->lanes : 0);
         vox_define(constants, "FOLDED", layout->folded);
         return;
     }
     vox_define(constants, "RESIDENT", layout->resident);
-    vox_define(constants, "STAGED", t->kind == CHANWISE_STAGED);
-    vox_define(constants, "WHOLE_PIECES", layout->whole_pieces);
     vox_define(constants, "OUT_STRIDE_W", job->problem.operand[job->output].stride[4]);
 }
 
@@ -137,6 +139,13 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
     s->problem = job.problem;
     s->arguments = layout.arguments;
     s->arguments.conv = vox_conv_of(&job.problem);
+    s->source = job.source;
+    if (tiling.bulk)
+        s->source_map = vox_chanwise_map(&job.problem.operand[job.source], &layout.source,
+                                         &layout.arguments.source);
+    if (tiling.bulk && job.is_gradient)
+        s->gradient_map = vox_chanwise_map(&job.problem.operand[VOX_Y], &layout.gradient,
+                                           &layout.arguments.gradient);
     s->launch = (vox_launch){.grid = {(unsigned)layout.blocks},
                              .threads = (unsigned)layout.threads,
                              .shared_bytes = (unsigned)layout.shared_bytes};
@@ -146,7 +155,7 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
     define_job(&constants, &job);
     define_tiling(&constants, &job, &tiling, &layout);
     const vox_status status =
-        compile(plan, kernels[is_banded(&tiling)][job.is_gradient], &constants, &s->kernel);
+        compile(plan, kernels[tiling.banded][job.is_gradient], &constants, &s->kernel);
     vox_text_free(&constants);
     if (status != VOX_OK || !job.is_gradient) return status;
     const vox_partials partials = vox_chanwise_partials(&job, &layout);
@@ -156,12 +165,18 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
 
 static vox_status run(const vox_plan *plan, const void *memory, const vox_buffers *buffers,
                       void *stream) {
-    (void)plan;
     const state *s = memory;
     chanwise_arguments arguments = s->arguments;
     vox_conv_bind(&arguments.conv, &s->problem, buffers->operand);
     arguments.sums = buffers->workspace;
-    const vox_status status = vox_cuda_launch(s->kernel, &s->launch, &arguments, stream);
+    vox_status status = VOX_OK;
+    if (s->source_map.rank)
+        status = vox_cuda_tensor_map(plan, &s->source_map, buffers->operand[s->source],
+                                     &arguments.source_map);
+    if (status == VOX_OK && s->gradient_map.rank)
+        status = vox_cuda_tensor_map(plan, &s->gradient_map, buffers->operand[VOX_Y],
+                                     &arguments.gradient_map);
+    if (status == VOX_OK) status = vox_cuda_launch(s->kernel, &s->launch, &arguments, stream);
     if (status != VOX_OK || !s->reduce.kernel) return status;
     return vox_reduce_run(&s->reduce, &arguments.conv, arguments.sums, stream);
 }

@@ -1,5 +1,6 @@
 /* Estimates a tiling's time from what one block does in its set-up and in each step. */
 #include <math.h>
+#include <stdlib.h>
 
 #include "cuda/chanwise/tiling.h"
 
@@ -8,61 +9,70 @@
 static const struct {
     double launch, reduce_launch, reduce_slice;
     double setup_work, table_work, filter_work, sum_work, band_work, setup_time, filter_time;
-    double step_work, copy_work, skew_work, read_work, store_work, staged_work, turn_work;
+    double step_work, copy_work, skew_work, read_work, store_work, bulk_work, turn_work;
     double drain_work, lone_product_work, gradient_product_work, product_work;
     double matrix_time, lone_work_time, lone_matrix_time, step_time, load_time, barrier_time;
-    double shared_time, lockstep, unit_overlap, even_schedulers, even_processors;
+    double shared_time, lockstep, unit_wait, even_schedulers, even_processors;
     double halo_share, sector_time, split_store_time, short_run_bytes, bandwidth, kept_share;
-    double memory_overlap, whole_waves, ramp;
+    double lone_wait, matrix_wait, sector_wait, bulk_row_time, bulk_step_work, bulk_step_time,
+        bulk_setup_time, fold_work, banded_step_work, banded_gradient_work;
+    double memory_wait, whole_waves, ramp;
 } FIT = {
-    .launch = 8750,
-    .reduce_launch = 2900,
-    .reduce_slice = 7.9,
-    .setup_work = 51.5,
-    .table_work = 58.5,
-    .filter_work = 21.8,
-    .sum_work = 18,
-    .band_work = 16.8,
-    .setup_time = 579,
-    .filter_time = 317,
-    .step_work = 11.5,
-    .copy_work = 9.82,
-    .skew_work = 46.1,
-    .read_work = 2.33,
-    .store_work = 6.88,
-    .staged_work = 68.3,
-    .turn_work = 87.5,
-    .drain_work = 184,
-    .lone_product_work = 1.11,
-    .gradient_product_work = 1.26,
-    .product_work = 1,
-    .matrix_time = 2.52,
-    .lone_work_time = 0.737,
-    .lone_matrix_time = 10.4,
-    .step_time = 471,
-    .load_time = 937,
-    .barrier_time = 13.6,
-    .shared_time = 0.312,
-    .lockstep = 0.442,
-    .unit_overlap = 1.43,
-    .even_schedulers = 0.319,
-    .even_processors = 0.0786,
-    .halo_share = 0.176,
-    .sector_time = 1.7,
-    .split_store_time = 1.64,
-    .short_run_bytes = 11.1,
-    .bandwidth = 0.937,
-    .kept_share = 0.266,
-    .memory_overlap = 6.44,
-    .whole_waves = 0.348,
-    .ramp = 0.362,
+    .launch = 9040,
+    .reduce_launch = 2450,
+    .reduce_slice = 11.2,
+    .setup_work = 95.2,
+    .table_work = 36.7,
+    .filter_work = 40.3,
+    .sum_work = 16.6,
+    .band_work = 21.4,
+    .setup_time = 851,
+    .filter_time = 152,
+    .step_work = 45,
+    .copy_work = 8.58,
+    .skew_work = 48.7,
+    .read_work = 0.917,
+    .store_work = 5.8,
+    .bulk_work = 30,
+    .turn_work = 83,
+    .drain_work = 132,
+    .lone_product_work = 1.31,
+    .gradient_product_work = 1.39,
+    .product_work = 1.14,
+    .matrix_time = 3.23,
+    .lone_work_time = 0.753,
+    .lone_matrix_time = 9.71,
+    .step_time = 293,
+    .load_time = 873,
+    .barrier_time = 22.7,
+    .shared_time = 0.533,
+    .lockstep = 0.277,
+    .unit_wait = 0.562,
+    .even_schedulers = 0.192,
+    .even_processors = 0.0464,
+    .halo_share = 0.158,
+    .sector_time = 1.03,
+    .split_store_time = 2.14,
+    .short_run_bytes = 12.2,
+    .bandwidth = 1.01,
+    .kept_share = 0.292,
+    .lone_wait = 0.584,
+    .matrix_wait = 0.411,
+    .sector_wait = 0.197,
+    .bulk_row_time = 1.5,
+    .bulk_step_work = 8,
+    .bulk_step_time = 200,
+    .bulk_setup_time = 600,
+    .fold_work = 3.28,
+    .banded_step_work = 90.4,
+    .banded_gradient_work = 2.34,
+    .memory_wait = 0.176,
+    .whole_waves = 0.318,
+    .ramp = 0.727,
 };
 
 static const double CLOCK_RATE = 1.98e9;
 
-#ifndef GRADIENT_SKIP
-#define GRADIENT_SKIP 0.7
-#endif
 enum { WARP = 32, SCHEDULERS = 4, SECTOR = 32, BANKS = 32 };
 
 /* One block's. */
@@ -70,11 +80,19 @@ typedef struct work {
     double setup, setup_time;
     double step;
     double step_matrices; /* tensor-core instructions */
+    double step_rows;     /* of bulk copies */
     double step_shared;   /* accesses to all banks of shared memory */
 } work;
 
 static double taps_of(const chanwise_job *job) {
     return (double)job->axis[0].taps * job->axis[1].taps * job->axis[2].taps;
+}
+
+static double box_rows(const chanwise_job *job, const chanwise_tile *tile,
+                       const chanwise_format *format) {
+    if (!tile->box_bytes) return 0;
+    return (double)tile->box_bytes /
+           (format->pixel ? format->pixel * job->bytes : (int)tile->row_pitch.value);
 }
 
 static void add_staging(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
@@ -85,14 +103,18 @@ static void add_staging(const chanwise_job *job, const chanwise_tiling *t, const
     const double warps = (double)l->threads / WARP, planes = job->axis[0].down;
     const double copies = planes * source + gradient;
     const double taps = taps_of(job) * t->lanes * t->channels * job->summed;
-    w->step += warps * FIT.step_work * (1 + (planes - 1 + job->is_gradient) / 3) +
+    w->step += warps * (t->bulk ? FIT.bulk_step_work : FIT.step_work) *
+                   (1 + (planes - 1 + job->is_gradient) / 3) +
                copies * (FIT.copy_work + l->source.skewed * FIT.skew_work);
+    w->step += t->bulk * FIT.bulk_work;
+    w->step_rows =
+        planes * box_rows(job, &a->source, &l->source) + box_rows(job, &a->gradient, &l->gradient);
     w->step_shared += a->stage_bytes / 128.0 + 2 * copies;
     w->setup += warps * FIT.setup_work + (source + gradient) * FIT.table_work;
-    w->setup_time += FIT.setup_time;
+    w->setup_time += t->bulk ? FIT.bulk_setup_time : FIT.setup_time;
     if (job->is_gradient) {
         const double positions = t->rows * t->columns;
-        w->setup += taps / WARP * FIT.sum_work * (8 + positions * (is_banded(t) ? 8 : 1));
+        w->setup += taps / WARP * FIT.sum_work * (8 + positions * (t->banded ? 8 : 1));
         w->setup_time += 10 * positions;
     } else {
         w->setup += taps / WARP * FIT.filter_work;
@@ -156,8 +178,6 @@ static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const 
     if (!job->is_gradient) {
         const double filter_reads = l->resident ? 0 : taps * t->channels * job->sum_bytes / 16;
         other += outputs * axis[0].up * (FIT.store_work / l->out_vector + 0.5);
-        if (t->kind == CHANWISE_STAGED)
-            other += axis[0].up * FIT.staged_work * (1 + outputs * job->bytes / 16);
         reads += filter_reads;
         passes += filter_reads * (job->channels_first ? 4 : 2);
     }
@@ -179,24 +199,25 @@ static void add_banded(const chanwise_job *job, const chanwise_tiling *t, const 
     const double *rate = job->device->info.flops_per_s;
     double matrices = strips * depth * height;
     if (job->is_gradient) {
-        w->step += warps * strips * (height + 2 * depth);
+        w->step += warps * strips * (height + 2 * depth) * FIT.banded_gradient_work;
         w->step_shared += warps * strips * (4 * height + 2);
     } else {
         matrices += strips * depth * (job->axis[1].taps % 2) / 2;
         w->step += warps * (ceil(4 * strips / l->out_vector) * FIT.drain_work +
-                            l->folded * 2 * depth * height);
+                            l->folded * FIT.fold_work * depth * height);
         w->step_shared += warps * (2 * height * (strips + 1) + 10 * strips);
         w->setup += warps * FIT.band_work * depth * height;
     }
-    w->step += warps * matrices + turned * FIT.turn_work;
+    w->step += warps * (matrices + FIT.banded_step_work) + turned * FIT.turn_work;
     w->step_matrices += warps * matrices * fmax(1, 14 * rate[1] / rate[0]);
     w->step_shared += 8 * turned;
 }
 
-/* Between the larger of two times and their sum. */
-static double blend(double a, double b, double overlap) {
-    const double larger = fmax(a, b);
-    return larger + pow(fmin(a, b) / larger, overlap) * larger / overlap;
+/* The time of two things that overlap in part: the larger, plus a `share` of the smaller where
+ * they are equal, and less of it as they part. */
+static double blend(double a, double b, double share) {
+    const double larger = a > b ? a : b, smaller = a > b ? b : a;
+    return larger + share * smaller * smaller / larger;
 }
 
 /* Rounds up, less the share `even` of the difference. */
@@ -210,18 +231,20 @@ static double wave_time(const chanwise_tiling *t, const chanwise_layout *l, cons
     const double issue = w->step * share, matrices = w->step_matrices * FIT.matrix_time * share;
     const double lone =
         (w->step * FIT.lone_work_time + w->step_matrices * FIT.lone_matrix_time) / warps +
-        FIT.step_time + FIT.barrier_time * warps;
-    const double moving = blend(issue, w->step_shared * blocks * FIT.shared_time, FIT.unit_overlap);
+        (t->bulk ? FIT.bulk_step_time : FIT.step_time) + FIT.barrier_time * warps;
+    const double moving = blend(issue, w->step_shared * blocks * FIT.shared_time, FIT.unit_wait);
     const double busy =
-        blend(moving, matrices, FIT.unit_overlap) + FIT.lockstep * fmin(moving, matrices) / blocks;
-    const double step = blend(busy, fmax(lone, FIT.load_time / (t->stages - 1)), FIT.unit_overlap);
+        blend(moving, matrices, FIT.matrix_wait) + FIT.lockstep * fmin(moving, matrices) / blocks;
+    const double loading =
+        FIT.load_time / (t->stages - 1) + w->step_rows * blocks * FIT.bulk_row_time;
+    const double step = blend(busy, fmax(lone, loading), FIT.lone_wait);
     return steps * step + w->setup * (share + FIT.ramp / warps) + w->setup_time;
 }
 
 static double block_steps(const chanwise_job *job, const chanwise_layout *l) {
     const chanwise_arguments *a = &l->arguments;
     const double runs = (double)a->blocks[3].value / job->spacing;
-    const double skipped = (job->is_gradient ? GRADIENT_SKIP : 1) / runs;
+    const double skipped = job->is_gradient ? 0 : 1 / runs;
     return a->run + lag_of(job->axis[0]) * (1 - skipped);
 }
 
@@ -229,7 +252,7 @@ static double compute_time(const chanwise_job *job, const chanwise_tiling *t,
                            const chanwise_layout *l) {
     work w = {0};
     add_staging(job, t, l, &w);
-    (is_banded(t) ? add_banded : add_direct)(job, t, l, &w);
+    (t->banded ? add_banded : add_direct)(job, t, l, &w);
     const vox_device_info *info = &job->device->info;
     const int64_t by_memory = (int64_t)(info->shared_bytes + 1024) / (l->shared_bytes + 1024);
     const double resident = (double)vox_min(vox_min(by_memory, 32), l->most_threads / l->threads);
@@ -241,9 +264,15 @@ static double compute_time(const chanwise_job *job, const chanwise_tiling *t,
     return time * soft_ceil((double)l->blocks / info->processors, FIT.even_processors) / blocks;
 }
 
+/* Whether even the nearest elements of a block lie apart. */
+static bool has_gaps(const vox_tensor *tensor) {
+    return llabs(tensor->stride[vox_chanwise_is_channels_last(tensor) ? 1 : 4]) > 1;
+}
+
 /* The bytes in a row that a block touches together. */
 static double run_bytes(const vox_tensor *tensor, int channels, int columns) {
     const double size = (double)vox_dtype_size(tensor->dtype);
+    if (has_gaps(tensor)) return size / 2;
     if (!vox_chanwise_is_channels_last(tensor))
         return size * (columns >= tensor->size[4] ? 8.0 * columns : columns);
     return size * channels * (channels >= tensor->size[1] ? columns : 1);
@@ -257,13 +286,13 @@ static double tensor_bytes(const vox_tensor *tensor) {
 static double store_spread(const chanwise_job *job, const chanwise_tiling *t,
                            const chanwise_layout *l) {
     const double size = (double)vox_dtype_size(job->problem.operand[job->output].dtype);
-    if (t->kind == CHANWISE_STAGED) return 1;
+    if (has_gaps(&job->problem.operand[job->output])) return SECTOR / size;
     const int inner = job->channels_first ? job->channels : job->size[2];
     const int taken = job->channels_first ? t->lanes * t->channels : t->columns * t->width;
     const double run = size * fmin(taken, inner);
     const bool aligned = fmod(run, SECTOR) == 0 && fmod(inner * size, SECTOR) == 0;
     const double ends = aligned ? 1 : fmax(1 + SECTOR / 2.0 / run, SECTOR / run);
-    if (job->channels_first || is_banded(t)) return ends;
+    if (job->channels_first || t->banded) return ends;
     return ends * fmin(t->width * size, SECTOR) / (l->out_vector * size);
 }
 
@@ -293,13 +322,13 @@ static double memory_time(const chanwise_job *job, const chanwise_tiling *t,
     const double waves = (double)l->blocks / info->processors;
     const double balance = 1 + FIT.whole_waves * (ceil(waves) / waves - 1);
     return balance * blend(bytes * CLOCK_RATE / (info->bytes_per_s * FIT.bandwidth),
-                           sectors / SECTOR / info->processors, FIT.memory_overlap);
+                           sectors / SECTOR / info->processors, FIT.sector_wait);
 }
 
 double vox_chanwise_seconds(const chanwise_job *job, const chanwise_tiling *t,
                             const chanwise_layout *l) {
     const double time =
-        FIT.launch + blend(compute_time(job, t, l), memory_time(job, t, l), FIT.memory_overlap);
+        FIT.launch + blend(compute_time(job, t, l), memory_time(job, t, l), FIT.memory_wait);
     if (!job->is_gradient) return time / CLOCK_RATE;
     const vox_partials partials = vox_chanwise_partials(job, l);
     return (time + FIT.reduce_launch + FIT.reduce_slice * (double)l->slices) / CLOCK_RATE +

@@ -1,12 +1,10 @@
 /* The channel-wise forward pass and data gradient in plain multiply-adds. A thread keeps the sums
  * of all output planes under way in registers, and its filters too if they fit.
  *
- * Constants: RESIDENT (the filters are in registers), STAGED (outputs leave through
- * segments.cuh), and OUT_STRIDE_W, the output's stride along width, which makes store offsets
- * immediate. */
+ * Constants: RESIDENT (the filters are in registers), and OUT_STRIDE_W, the output's stride along
+ * width, which makes store offsets immediate. */
 #include "cuda/chanwise/filter.cuh"
 #include "cuda/chanwise/output.cuh"
-#include "cuda/chanwise/segments.cuh"
 #include "cuda/chanwise/window.cuh"
 
 struct filter_part {
@@ -26,8 +24,6 @@ struct writer {
     static constexpr int PER_COLUMN = CHANNELS_FIRST ? CHANNELS / OUT_VECTOR : CHANNELS;
     static constexpr int PER_ROW = TILE_W / STEP_W * PER_COLUMN, VECTORS = TILE_H * PER_ROW;
     const vox_conv &conv;
-    const worker_place &worker;
-    segments staged;
     char *plane; /* the thread's first output in the next plane */
     const char *residual;
     int planes_left;
@@ -40,9 +36,8 @@ struct writer {
     }
 
     __device__ __forceinline__ writer(const chanwise_arguments &a, const block_place &block,
-                                      const worker_place &worker_)
-        : conv(a.conv), worker(worker_), staged(a, block),
-          planes_left(ceil_div(a.size[0] - block.d, SPACING)) {
+                                      const worker_place &worker)
+        : conv(a.conv), planes_left(ceil_div(a.size[0] - block.d, SPACING)) {
         const int channel = block.channel + worker.channel, h = block.h + worker.h,
                   w = block.w + worker.w;
         const vox_view &out = output_of(conv);
@@ -69,8 +64,7 @@ struct writer {
     }
 
     /* The residual may be the output, so the compiler would not move its loads ahead of stores. */
-    __device__ __forceinline__ void write_plane(const sum_t (&sums)[TILE_H][TILE_W][CHANNELS],
-                                                u32 buffer) {
+    __device__ __forceinline__ void write_plane(const sum_t (&sums)[TILE_H][TILE_W][CHANNELS]) {
         const vox_view &out = output_of(conv);
         output_vector vectors[VECTORS];
         if (HAS_RESIDUAL)
@@ -79,44 +73,27 @@ struct writer {
             });
         char *rows[TILE_H];
 #pragma unroll
-        for (int h = 0; h < TILE_H; h++) {
-            const i64 stride = out.stride[3] * OUT_BYTES;
-            if constexpr (STAGED)
-                rows[h] = &shared<char>(buffer + staged.place_of(plane + h * stride, worker.channel,
-                                                                 worker.h + h, worker.w));
-            else
-                rows[h] = opaque(h == 0 ? plane : rows[h - 1] + stride);
-        }
+        for (int h = 0; h < TILE_H; h++)
+            rows[h] = opaque(h == 0 ? plane : rows[h - 1] + out.stride[3] * OUT_BYTES);
         for_each_vector([&](int i, int h, int w, int c) {
             sum_t values[OUT_VECTOR];
 #pragma unroll
             for (int j = 0; j < OUT_VECTOR; j++)
                 values[j] = CHANNELS_FIRST ? sums[h][w][c + j] : sums[h][w + j][c];
-            vectors[i].store(conv, rows[h],
-                             c * (STAGED ? 1 : out.stride[1]) + w * (i64)OUT_STRIDE_W, values,
+            vectors[i].store(conv, rows[h], c * out.stride[1] + w * (i64)OUT_STRIDE_W, values,
                              terms + c);
         });
         plane += out.stride[2] * (SPACING * OUT_BYTES);
         residual += conv.residual.stride[2] * (SPACING * OUT_BYTES);
     }
 
-    /* Calls use(slot) for each plane that a step completes. */
-    template <typename Use>
-    __device__ __forceinline__ void for_each_plane(int step, Use use) const {
+    /* Writes the planes that a step has completed. */
+    __device__ __forceinline__ void write(const slots &sums, int step) {
         if (step < LAG) return;
 #pragma unroll
         for (int slot = 0; slot < PLANES_OUT; slot++)
-            if (slot == 0 || (step - LAG) * PLANES_OUT + slot < planes_left) use(slot);
-    }
-
-    __device__ __forceinline__ void write(const slots &sums, int step) {
-        for_each_plane(step,
-                       [&](int slot) { write_plane(sums.at[slot], staged.buffer(step, slot)); });
-    }
-
-    /* All threads store what the previous step has staged. */
-    __device__ __forceinline__ void drain(int step) {
-        if (STAGED) for_each_plane(step - 1, [&](int slot) { staged.store_plane(step - 1, slot); });
+            if (slot == 0 || (step - LAG) * PLANES_OUT + slot < planes_left)
+                write_plane(sums.at[slot]);
     }
 };
 
@@ -140,7 +117,6 @@ CHANWISE_KERNEL(chanwise_direct) {
 #pragma unroll 1
     for (int step = planes.begin; step < planes.end; step++) {
         const u32 stage = planes.acquire(step);
-        output.drain(step);
         if (!works) continue;
         sums.roll();
 #pragma unroll 1
@@ -154,10 +130,7 @@ CHANWISE_KERNEL(chanwise_direct) {
         output.write(sums, step);
     }
 #pragma unroll 1
-    for (int step = planes.end; step < block.steps + LAG + STAGED; step++) {
-        if (STAGED) __syncthreads();
-        output.drain(step);
-        if (!works || step == block.steps + LAG) continue;
+    for (int step = planes.end; step < block.steps + LAG && works; step++) {
         sums.roll();
         output.write(sums, step);
     }

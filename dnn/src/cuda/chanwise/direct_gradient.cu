@@ -53,14 +53,11 @@ CHANWISE_KERNEL(chanwise_direct_gradient) {
         const u32 stage = planes.acquire(step);
         if (!works) continue;
         y.roll();
-        if (step < block.steps) {
-            const char *from = planes.gradient.plane(planes.gradient_plane(step));
+        const char *from = planes.gradient.plane(planes.gradient_plane(step));
 #pragma unroll
-            for (int h = 0; h < TILE_H; h++)
-                reader.read(y.at[LAG][h], planes.gradient_in(stage), from, h);
-            if (HAS_BIAS_GRADIENT) sums.add_to_bias(y.at[LAG]);
-        }
-        if (planes.is_padding(step) && y.are_finite()) continue;
+        for (int h = 0; h < TILE_H; h++)
+            reader.read(y.at[LAG][h], planes.gradient_in(stage), from, h);
+        if (HAS_BIAS_GRADIENT) sums.add_to_bias(y.at[LAG]);
         source.for_each_term(stage, step, 0, worker.part, [&](const term &t, sum_t value) {
             sums.at[t.channel][t.td][t.th][t.tw] += value * y[t];
         });

@@ -5,7 +5,7 @@
 
 #include "cuda/chanwise/tiling.h"
 
-enum { WARP = 32, BANK_BYTES = 128, SECTOR_BYTES = 32, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
+enum { WARP = 32, BANK_BYTES = 128, MOST_BOX = 256, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
 
 static int lowest_bit(int64_t bits) { return (int)(bits & -bits); }
 static int modulo(int a, int b) { return a - floor_div(a, b) * b; }
@@ -23,14 +23,25 @@ static int64_t direct_registers(const chanwise_job *job, const chanwise_tiling *
     const bool has_epilogue = vox_problem_features(&job->problem) & VOX_FEATURE_EPILOGUE;
     const int64_t values =
         slots_of(job) * outputs + taps + window + (has_epilogue ? outputs + 4 : 0);
-    return values * t->channels * job->sum_bytes / 4 + 44;
+    const int64_t row_addresses = vox_max(taps / job->axis[0].taps / job->axis[2].taps - 7, 0);
+    return values * t->channels * job->sum_bytes / 4 + row_addresses + 44;
 }
 
 static int64_t banded_registers(const chanwise_job *job, const chanwise_tiling *t, bool folded) {
     const int64_t depth = job->axis[0].taps, matrices = depth * job->axis[1].taps;
     const int strips = t->width / 8;
-    if (job->is_gradient) return 4 * matrices + 2 * (depth + 1) * strips + 26;
-    return (folded ? 1 : 2) * matrices + 4 * depth * strips + 46;
+    if (job->is_gradient)
+        return 4 * matrices + 2 * (depth + 1) * strips + job->axis[1].taps + 19 +
+               (strips > 7 ? 8 : 0);
+    return (folded ? 1 : 2) * matrices + 4 * depth * strips + job->axis[1].taps +
+           (t->bulk ? 33 : 41) + job->channels_first * strips / 4;
+}
+
+/* Skewed rows need a mask for each column, and two-byte copies wait in registers. */
+static int copy_registers(const chanwise_job *job, const chanwise_tiling *t,
+                          const chanwise_format *format) {
+    if (format->skewed) return t->width + 2;
+    return format->vector * job->bytes == 2 ? 16 : 0;
 }
 
 /* The most threads for which a multiprocessor has that many registers each; 0 if none. */
@@ -57,10 +68,10 @@ static int64_t settle_parts(const chanwise_job *job, const chanwise_tiling *t, c
     const chanwise_axis *axis = job->axis;
     const int row = axis[0].taps * axis[2].taps;
     l->part_taps = axis[1].taps;
-    int64_t registers = is_banded(t) ? settle_folding(job, t, l)
-                                     : direct_registers(job, t, (int64_t)row * l->part_taps);
+    int64_t registers = t->banded ? settle_folding(job, t, l)
+                                  : direct_registers(job, t, (int64_t)row * l->part_taps);
     l->resident = registers <= MOST_REGISTERS && job->summed == 1;
-    if (!l->resident && !is_banded(t)) {
+    if (!l->resident && !t->banded) {
         if (registers > MOST_REGISTERS) l->part_taps = axis[1].up;
         const int held = row * l->part_taps;
         registers = direct_registers(job, t, job->is_gradient || held < 64 ? held : STREAMED_TAPS);
@@ -80,24 +91,9 @@ static bool can_be_banded(const chanwise_job *job) {
            !(job->is_gradient && mixed);
 }
 
-/* Whether the output has no gaps within segments, and rows or pixels that split sectors. */
-static bool can_be_staged(const chanwise_job *job) {
-    const vox_tensor *output = &job->problem.operand[job->output];
-    const int inner = job->channels_first ? 1 : 4, outer = job->channels_first ? 4 : 3;
-    return !job->is_gradient && output->stride[inner] == 1 &&
-           output->stride[outer] == output->size[inner] &&
-           output->size[inner] * (int64_t)vox_dtype_size(output->dtype) % SECTOR_BYTES != 0;
-}
-
-static bool spans_segments(const chanwise_job *job, const chanwise_tiling *t) {
-    return job->channels_first ? t->lanes * t->channels >= job->channels
-                               : t->columns * t->width >= job->size[2];
-}
-
 /* Whether a worker can take its channels from one source channel or from adjacent ones. */
 static bool suits_worker(const chanwise_job *job, const chanwise_tiling *t) {
-    if (is_banded(t)) return can_be_banded(job);
-    if (t->kind == CHANWISE_STAGED && !(can_be_staged(job) && spans_segments(job, t))) return false;
+    if (t->banded) return can_be_banded(job);
     if (t->height % job->axis[1].up || t->width % job->axis[2].up) return false;
     if (t->channels == 1) return true;
     if (!job->channels_first || job->channels % t->channels || job->summed > 1 ||
@@ -157,11 +153,33 @@ static chanwise_format format_of(const chanwise_job *job, const need *n, bool ba
             (int)vox_min(format.vector, copy_vector(n->frames, n, format.pixel, banded));
     if (!banded && !format.pixel && format.vector * job->bytes == 2 && can_skew(n))
         return (chanwise_format){.vector = 8, .skewed = true, .joined = can_join(n)};
-    for (;; format.vector /= 2) {
-        const int pixel = format.pixel ? format.pixel : 1;
-        format.margin = modulo(n->first_column, format.vector / lowest_bit(format.vector | pixel));
-        if (!banded || format.margin + n->columns - n->block_columns <= 8) return format;
+    const int pixel = format.pixel ? format.pixel : 1;
+    format.margin = modulo(n->first_column, format.vector / lowest_bit(format.vector | pixel));
+    return format;
+}
+
+static bool can_copy_in_bulk(const chanwise_job *job, const need *n,
+                             const chanwise_format *format) {
+    const int inner = format->pixel ? 1 : 4;
+    for (int axis = 0; axis < 5; axis++) {
+        const int64_t stride = n->tensor->stride[axis];
+        const bool suits = axis == inner ? stride == 1
+                                         : stride > 0 && stride < INT64_C(1) << 36 &&
+                                               stride * job->bytes % 16 == 0;
+        if (n->tensor->size[axis] > 1 && !suits) return false;
     }
+    const bool starts_aligned = format->pixel
+                                    ? format->pixel * job->bytes % 16 == 0
+                                    : n->spans_width || n->block_columns * job->bytes % 16 == 0;
+    return job->device->info.sm >= 90 && n->tensor->alignment >= 16 &&
+           !vox_tensor_is_empty(n->tensor) && !n->frames && !n->pads_h && !n->pads_w &&
+           starts_aligned;
+}
+
+/* A box starts at a multiple of 16 bytes in the tensor. */
+static chanwise_format bulk_format(const chanwise_job *job, const need *n, int pixel) {
+    const int vector = 16 / job->bytes;
+    return (chanwise_format){vector, pixel, pixel ? 0 : modulo(n->first_column, vector)};
 }
 
 /* Pads a pitch a little, so that what lies `steps` pitches on starts in the banks that follow the
@@ -181,10 +199,12 @@ static void set_direct_pitches(const chanwise_job *job, const chanwise_tiling *t
     const int column_bytes = (format->pixel ? format->pixel : 1) * job->bytes;
     const int taken = rows_first ? column_bytes : t->columns * n->worker_columns * column_bytes;
     int row = round_up(tile->columns * column_bytes, 16);
-    if (t->rows > 1 && (rows_first ? 1 : t->columns) * (format->pixel ? t->lanes : 1) < WARP)
+    const bool is_free = !t->bulk || !format->pixel; /* a box has no gaps, but may be wider */
+    if (is_free && t->rows > 1 &&
+        (rows_first ? 1 : t->columns) * (format->pixel ? t->lanes : 1) < WARP)
         row = spread(row, n->worker_rows, taken);
     int channel = row * tile->rows;
-    if (!format->pixel && tile->channels > 1 && t->rows * t->columns < WARP)
+    if (!t->bulk && !format->pixel && tile->channels > 1 && t->rows * t->columns < WARP)
         channel = spread(channel, 1, t->rows > 1 ? t->rows * n->worker_rows * row : taken);
     tile->row_pitch = vox_divisor_of(row);
     tile->channel_pitch = vox_divisor_of(channel);
@@ -220,6 +240,35 @@ static bool needs_wide_offsets(const vox_tensor *tensor, const need *n) {
            INT_MAX;
 }
 
+vox_tensor_map_shape vox_chanwise_map(const vox_tensor *tensor, const chanwise_format *format,
+                                      const chanwise_tile *tile) {
+    static const int orders[2][5] = {{4, 3, 2, 1, 0}, {1, 4, 3, 2, 0}};
+    const int bytes = (int)vox_dtype_size(tensor->dtype), pixel = format->pixel ? format->pixel : 1;
+    const int box[5] = {1, format->pixel ? pixel : tile->channels, 1, tile->rows,
+                        (int)tile->row_pitch.value / (pixel * bytes)};
+    vox_tensor_map_shape shape = {.element_bytes = bytes, .rank = 5};
+    for (int i = 0; i < 5; i++) {
+        const int axis = orders[format->pixel != 0][i];
+        shape.size[i] = (uint64_t)tensor->size[axis];
+        shape.stride_bytes[i] =
+            tensor->size[axis] > 1 ? (uint64_t)(tensor->stride[axis] * bytes) : 16;
+        shape.box[i] = (uint32_t)box[axis];
+    }
+    return shape;
+}
+
+static bool settle_box(const chanwise_job *job, const need *n, const chanwise_format *format,
+                       chanwise_tile *tile) {
+    const vox_tensor_map_shape shape = vox_chanwise_map(n->tensor, format, tile);
+    tile->box_bytes = job->bytes;
+    for (int i = 0; i < 5; i++) {
+        if (shape.box[i] > MOST_BOX) return false;
+        tile->box_bytes *= (int)shape.box[i];
+    }
+    tile->bytes = round_up(tile->bytes, BANK_BYTES);
+    return true;
+}
+
 static bool lay_out_tile(const chanwise_job *job, const chanwise_tiling *t, const need *n,
                          chanwise_layout *l, bool is_source) {
     if ((double)n->channels * n->rows * n->columns * job->bytes >
@@ -227,18 +276,22 @@ static bool lay_out_tile(const chanwise_job *job, const chanwise_tiling *t, cons
         return false;
     chanwise_format *format = is_source ? &l->source : &l->gradient;
     chanwise_tile *tile = is_source ? &l->arguments.source : &l->arguments.gradient;
-    *format = format_of(job, n, is_banded(t));
+    *format = format_of(job, n, t->banded);
+    if (t->bulk && !can_copy_in_bulk(job, n, format)) return false;
+    if (t->bulk) *format = bulk_format(job, n, format->pixel);
     *tile = (chanwise_tile){.channels = n->channels,
                             .rows = n->rows,
                             .columns = n->columns + (format->skewed ? 7 : format->margin)};
     if (format->skewed)
         tile->span = (long long)vox_operand_span(&job->problem, is_source ? job->source : VOX_Y, 0);
-    if (is_banded(t))
-        set_banded_pitches(format, n->block_columns + (is_source ? 8 : 0), tile);
+    if (t->banded)
+        set_banded_pitches(
+            format, (int)vox_max(tile->columns, n->block_columns + (is_source ? 8 : 0)), tile);
     else if (format->joined)
         set_joined_pitches(n, tile);
     else
         set_direct_pitches(job, t, n, format, l->arguments.rows_first, tile);
+    if (t->bulk) return settle_box(job, n, format, tile);
     l->wide_offsets |=
         needs_wide_offsets(n->tensor, n) || (n->frames && needs_wide_offsets(n->frames, n));
     return true;
@@ -276,9 +329,8 @@ static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, cha
         .spans_width = source.spans_width,
     };
     l->gradient.vector = 1;
-    l->wide_offsets =
-        is_banded(t) && (needs_wide_offsets(output.tensor, &output) ||
-                         needs_wide_offsets(&problem->operand[VOX_RESIDUAL], &output));
+    l->wide_offsets = t->banded && (needs_wide_offsets(output.tensor, &output) ||
+                                    needs_wide_offsets(&problem->operand[VOX_RESIDUAL], &output));
     return lay_out_tile(job, t, &source, l, true) &&
            (!job->is_gradient || lay_out_tile(job, t, &output, l, false));
 }
@@ -289,7 +341,7 @@ static int out_vector(const chanwise_job *job, const chanwise_tiling *t) {
     const int axis = job->channels_first ? 1 : 4;
     int64_t bits = vox_tensor_vector(output, axis) | output->size[axis];
     if (residual->dtype) bits |= vox_tensor_vector(residual, axis);
-    if (job->channels_first) return lowest_bit(bits | (is_banded(t) ? t->lanes : t->channels));
+    if (job->channels_first) return lowest_bit(bits | (t->banded ? t->lanes : t->channels));
     return lowest_bit(bits | t->width);
 }
 
@@ -302,7 +354,7 @@ static int reserve(int64_t *used, int64_t bytes) {
 static void reserve_for_tile(const chanwise_job *job, const chanwise_layout *l,
                              const chanwise_format *format, int tables, chanwise_tile *tile,
                              int64_t *used) {
-    const int64_t copies = tile->bytes / (format->vector * job->bytes);
+    const int64_t copies = tile->box_bytes ? 0 : tile->bytes / (format->vector * job->bytes);
     tile->batches = (int)vox_ceil_div(copies, (int64_t)CHANWISE_BATCH * WARP) * WARP;
     tile->table =
         reserve(used, (int64_t)tables * tile->batches * CHANWISE_BATCH * (l->wide_offsets ? 8 : 4));
@@ -316,7 +368,7 @@ static int64_t gradient_sum_bytes(const chanwise_job *job, const chanwise_tiling
     const int64_t entries = (int64_t)axis[0].taps * axis[1].taps * axis[2].taps + 1;
     int64_t used = 0;
     reserve(&used, entries * t->lanes * t->channels * (t->rows * t->columns | 1) * job->sum_bytes);
-    const int64_t matrices = is_banded(t) ? l->threads / WARP * axis[1].taps : 0;
+    const int64_t matrices = t->banded ? l->threads / WARP * axis[1].taps : 0;
     l->arguments.out = reserve(&used, matrices * CHANWISE_MATRIX_PITCH * 4);
     return used;
 }
@@ -334,25 +386,6 @@ static void reserve_for_sums(const chanwise_job *job, const chanwise_tiling *t, 
         reserve(used, (int64_t)ceil_div(t->width / 2, l->out_vector) * l->threads * entry);
 }
 
-static void reserve_for_segments(const chanwise_job *job, const chanwise_tiling *t,
-                                 chanwise_layout *l, int64_t *used) {
-    chanwise_arguments *a = &l->arguments;
-    const vox_tensor *output = &job->problem.operand[job->output];
-    const int size = (int)vox_dtype_size(output->dtype), outer = job->channels_first ? 3 : 1;
-    const int rows = t->rows * t->height, count = job->channels_first ? rows : t->lanes;
-    const int length =
-        job->channels_first ? t->columns * t->width * job->channels : rows * job->size[2];
-    const int64_t last = job->channels_first ? (int64_t)job->size[2] * job->channels
-                                             : (int64_t)job->size[1] * job->size[2];
-    const int64_t steps =
-        length | last | output->stride[0] | output->stride[2] | output->stride[outer];
-    l->whole_pieces = output->alignment >= 16 && steps % (16 / size) == 0;
-    const int pieces = ceil_div(length * size, 16) + !l->whole_pieces;
-    a->segment_pieces = vox_divisor_of(pieces);
-    a->out_bytes = 16 * pieces * count;
-    a->out = reserve(used, 2L * job->axis[0].up * a->out_bytes);
-}
-
 static int64_t lay_out_shared(const chanwise_job *job, const chanwise_tiling *t,
                               chanwise_layout *l) {
     chanwise_arguments *a = &l->arguments;
@@ -366,8 +399,7 @@ static int64_t lay_out_shared(const chanwise_job *job, const chanwise_tiling *t,
     if (job->is_gradient) return vox_max(used, gradient_sum_bytes(job, t, l));
     const int64_t filters = (int64_t)t->lanes * t->channels * job->summed;
     a->filter = reserve(&used, filters * l->filter_pitch * job->sum_bytes);
-    if (is_banded(t)) reserve_for_sums(job, t, l, &used);
-    if (t->kind == CHANWISE_STAGED) reserve_for_segments(job, t, l, &used);
+    if (t->banded) reserve_for_sums(job, t, l, &used);
     return used;
 }
 
@@ -386,7 +418,6 @@ static void lay_out_grid(const chanwise_job *job, const chanwise_tiling *t, chan
     for (int i = 0; i < 4; i++) a->blocks[i] = vox_divisor_of(blocks[i]);
     l->slices = job->problem.operand[VOX_X].size[0] * blocks[1] * blocks[2] * blocks[3];
     l->blocks = l->slices * blocks[0];
-    a->late = t->late * 128;
     for (int axis = 0; axis < 3; axis++) a->size[axis] = job->size[axis];
 }
 
@@ -402,17 +433,23 @@ bool vox_chanwise_lay_out(const chanwise_job *job, const chanwise_tiling *t, cha
     const bool splits_group = channels % job->multiplier && job->multiplier % channels;
     if (!suits_worker(job, t) || (splits_group && job->source == VOX_X)) return false;
     *l = (chanwise_layout){0};
-    l->most_threads = most_threads(settle_parts(job, t, l));
-    if (!is_banded(t) && unrolled_products(job, t, l->part_taps) > MOST_PRODUCTS) return false;
+    const int64_t registers = settle_parts(job, t, l);
+    if (!t->banded && unrolled_products(job, t, l->part_taps) > MOST_PRODUCTS) return false;
     const int64_t workers =
         (int64_t)t->lanes * t->rows * t->columns * (job->is_gradient ? l->parts : 1);
-    const int64_t threads = is_banded(t) ? workers * WARP : vox_round_up(workers, WARP);
-    if (threads > l->most_threads) return false;
+    const int64_t threads = t->banded ? workers * WARP : vox_round_up(workers, WARP);
+    if (threads > most_threads(registers)) return false;
     l->threads = (int)threads;
     lay_out_grid(job, t, l);
     if (l->blocks > INT_MAX || !lay_out_tiles(job, t, l)) return false;
+    const int64_t in_all = registers + copy_registers(job, t, &l->source) +
+                           copy_registers(job, t, &l->gradient) * job->is_gradient;
+    l->most_threads = most_threads(
+        t->banded || t->height * t->width > 4 ? in_all : vox_min(in_all, MOST_REGISTERS));
+    if (threads > l->most_threads) return false;
     l->out_vector = job->is_gradient ? 1 : out_vector(job, t);
-    const int64_t shared_bytes = lay_out_shared(job, t, l);
+    int64_t shared_bytes = lay_out_shared(job, t, l);
+    l->arguments.barriers = reserve(&shared_bytes, t->bulk ? 8 * t->stages : 0);
     l->shared_bytes = (int)shared_bytes;
     return shared_bytes <= (int64_t)job->device->info.shared_bytes;
 }

@@ -1,10 +1,11 @@
 /* Brings a block's planes into a ring in shared memory, ahead of the steps that use them.
  *
- * A tile is cut into copies of VECTOR elements. Where in a plane each copy comes from, padding
- * included, is worked out once and kept in a table. Zero padding is never written: the ring starts
- * out as zeros.
+ * Where the GPU and the tensors allow, one thread asks for each tile in a BULK copy. Otherwise a
+ * tile is cut into copies of VECTOR elements. Where in a plane each of them comes from, padding
+ * included, is worked out once and kept in a table. Their zero padding is never written: the ring
+ * starts out as zeros.
  *
- * Constants: SOURCE_FORMAT and GRADIENT_FORMAT, the arguments of tile_format. */
+ * Constants: BULK, and SOURCE_FORMAT and GRADIENT_FORMAT, the arguments of tile_format. */
 #ifndef VOX_CUDA_CHANWISE_RING_CUH
 #define VOX_CUDA_CHANWISE_RING_CUH
 
@@ -191,7 +192,8 @@ VOX_INLINE sum_t source_value(const vox_conv &conv, int n, int channel, int d, i
         view.data, view_offset(view, n, source_channel(channel), is_cached ? d + frames : d, h, w));
 }
 
-/* A stage holds a step's PLANES_IN source planes and then, in a filter gradient, its plane of y. */
+/* A stage holds a step's PLANES_IN source planes and then, in a filter gradient, its plane of y:
+ * zeros in the last LAG steps. */
 struct ring {
     static constexpr bool HAS_GRADIENT = PASS == VOX_BACKWARD_FILTER;
 
@@ -200,8 +202,11 @@ struct ring {
     const tile_copier<source_format> source, frames;
     const tile_copier<gradient_format> gradient;
     const int first_plane, depth;
-    int begin, end; /* the steps to walk */
-    int next = 0;   /* the stage of the next step */
+    const bool in_first_warp =
+        BULK && __shfl_sync(~0u, threadIdx.x, 0) == 0; /* known to be uniform */
+    int begin, end;                                    /* the steps to walk */
+    int next = 0;                                      /* the stage of the next step */
+    u32 parity = 0;                                    /* of that stage's barrier */
 
     __device__ ring(const chanwise_arguments &a_, const block_place &block_)
         : a(a_), block(block_), source(a.source, source_of(a.conv), place_source(a, block)),
@@ -228,18 +233,54 @@ struct ring {
         return vox_padded_source(first_plane + number * SPACING, lowest_plane(), depth, PADDING_D);
     }
 
-    /* Whether a step reads nothing but zeros. Only an Inf or NaN can make its products count. */
-    __device__ bool is_padding(int step) const {
-        return LAG > 0 && PLANES_IN == 1 && source_plane(step, 0) == VOX_ZERO_SOURCE;
-    }
-
     __device__ int gradient_plane(int step) const { return block.d + step * SPACING; }
     __device__ u32 gradient_in(u32 stage) const { return stage + PLANES_IN * a.source.bytes; }
     __device__ u32 stage_at(int number) const {
         return dynamic_shared() + a.ring + number * a.stage_bytes;
     }
 
-    __device__ void fill(int step, u32 stage) const {
+#if BULK
+    __device__ u32 barrier_of(int number) const {
+        return dynamic_shared() + a.barriers + 8 * number;
+    }
+
+    /* Whatever lies outside the tensor arrives as zeros. */
+    template <typename Format>
+    __device__ void load_tile(u32 to, const tensor_map &map, const tile_place &at, int d,
+                              u32 barrier) const {
+        const int planar[5] = {at.w, at.h, d, at.channel, at.n},
+                  pixels[5] = {at.channel, at.w, at.h, d, at.n};
+        tensor_load(to, &map, Format::PIXEL ? pixels : planar, barrier);
+    }
+
+    __device__ void fill(int step, int number) const {
+        if (!in_first_warp || step >= end || !elect_one()) return;
+        const u32 stage = stage_at(number), barrier = barrier_of(number);
+        mbarrier_arrive_expect(barrier, PLANES_IN * a.source.box_bytes + a.gradient.box_bytes);
+#pragma unroll
+        for (int p = 0; p < PLANES_IN; p++)
+            load_tile<source_format>(stage + p * a.source.bytes, a.source_map,
+                                     place_source(a, block), max(source_plane(step, p), -1),
+                                     barrier);
+        if (HAS_GRADIENT)
+            load_tile<gradient_format>(gradient_in(stage), a.gradient_map, place_gradient(a, block),
+                                       step < block.steps ? gradient_plane(step) : -1, barrier);
+    }
+
+    /* Other warps first touch the barriers after the __syncthreads in acquire. */
+    __device__ void prepare() const {
+        if (!in_first_warp) return;
+        if (threadIdx.x < (u32)a.stages) mbarrier_init(barrier_of(threadIdx.x), 1);
+        fence_async_proxy();
+        __syncwarp();
+    }
+
+    __device__ void wait_for(int step) const {
+        if (step < end) mbarrier_wait(barrier_of(next), parity);
+    }
+#else
+    __device__ void fill(int step, int number) const {
+        const u32 stage = stage_at(number);
 #pragma unroll 1
         for (int p = 0; p < PLANES_IN; p++) {
             if (step >= end) break;
@@ -254,21 +295,20 @@ struct ring {
         }
         if (HAS_GRADIENT && step < block.steps)
             gradient.copy_plane(gradient_in(stage), gradient_plane(step));
+        else if (HAS_GRADIENT && step < end)
+            clear_shared(gradient_in(stage), a.gradient.bytes);
         copy_commit();
     }
 
-    __device__ void start() const {
+    __device__ void prepare() const {
         clear_shared(stage_at(0), a.stages * a.stage_bytes);
         source.write_table(place_source(a, block));
         if (HAS_FRAMES) frames.write_table(place_source(a, block));
         if (HAS_GRADIENT) gradient.write_table(place_gradient(a, block));
         __syncthreads();
-#pragma unroll 1
-        for (int i = 0; i < a.stages - 1; i++) fill(begin + i, stage_at(i));
     }
 
-    /* Waits for a step's stage. The barrier also frees the previous step's, which is refilled. */
-    __device__ u32 acquire(int step) {
+    __device__ void wait_for(int) const {
         if (a.stages == 3)
             copy_wait<1>();
         else if (a.stages == 2)
@@ -277,10 +317,23 @@ struct ring {
             copy_wait<2>();
         else
             copy_wait<4>();
+    }
+#endif
+
+    __device__ void start() const {
+        prepare();
+#pragma unroll 1
+        for (int i = 0; i < a.stages - 1; i++) fill(begin + i, i);
+    }
+
+    /* Waits for a step's stage. The barrier frees the previous step's, which is refilled. */
+    __device__ u32 acquire(int step) {
+        if (!BULK) wait_for(step);
         __syncthreads();
         const int current = next;
-        next = next + 1 < a.stages ? next + 1 : 0;
-        fill(step + a.stages - 1, stage_at((current > 0 ? current : a.stages) - 1));
+        fill(step + a.stages - 1, (current > 0 ? current : a.stages) - 1);
+        if (BULK) wait_for(step);
+        if (++next == a.stages) next = 0, parity ^= 1;
         return stage_at(current);
     }
 };

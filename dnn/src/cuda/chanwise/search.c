@@ -6,6 +6,8 @@
 
 #define COUNT(array) (int)(sizeof(array) / sizeof *(array))
 
+static const double HOPELESS = 1.5; /* times the best so far: not worth a longer search */
+
 typedef struct candidate {
     chanwise_tiling tiling;
     double seconds;
@@ -53,7 +55,7 @@ static int neighbour(int value, int whole, bool larger) {
 
 static chanwise_tiling moved(const chanwise_job *job, chanwise_tiling t, int choice, bool larger) {
     int *value = choice_in(&t, choice);
-    if (choice == LANES && is_banded(&t) && job->channels_first)
+    if (choice == LANES && t.banded && job->channels_first)
         *value = (int)vox_max(*value + (larger ? 8 : -8), 8);
     else
         *value = neighbour(*value, whole_of(job, &t, choice), larger);
@@ -63,7 +65,9 @@ static chanwise_tiling moved(const chanwise_job *job, chanwise_tiling t, int cho
 /* Moves one choice by up to three places, or trades one against another. */
 static bool improve(const chanwise_job *job, candidate *best) {
     static const int stages[] = {2, 3, 4, 6};
-    bool improved = false;
+    chanwise_tiling flipped = best->tiling;
+    flipped.bulk = !flipped.bulk;
+    bool improved = try_tiling(job, flipped, best);
     for (int move = 0; move < 2 * CHOICES; move++) {
         chanwise_tiling t = best->tiling;
         for (int places = 0; places < 3; places++) {
@@ -85,26 +89,25 @@ static bool improve(const chanwise_job *job, candidate *best) {
 }
 
 /* Starts from a block of about four warps, or failing that from the smallest. */
-static bool find_block(const chanwise_job *job, chanwise_tiling *tiling) {
+static bool find_block(const chanwise_job *job, chanwise_tiling *tiling, double *least) {
     chanwise_tiling t = *tiling;
-    t.lanes = is_banded(&t) && job->channels_first ? 8 : 1;
+    t.lanes = t.banded && job->channels_first ? 8 : 1;
     t.rows = t.columns = t.runs = 1;
     t.stages = 2;
-    t.late = 1;
-    if (t.kind == CHANWISE_STAGED) {
-        const int spanning = job->channels_first ? LANES : COLUMNS;
-        *choice_in(&t, spanning) = whole_of(job, &t, spanning);
-    }
     candidate best = {t, INFINITY};
     if (!try_tiling(job, t, &best)) return false;
-    if (!is_banded(&t)) {
+    if (!t.banded) {
         t.lanes = job->channels_first ? (int)vox_min(whole_of(job, &t, LANES), 32) : 1;
         t.columns = (int)vox_min(whole_of(job, &t, COLUMNS), job->channels_first ? 2 : 16);
         t.rows = (int)vox_min(whole_of(job, &t, ROWS), ceil_div(128, t.lanes * t.columns));
         t.stages = 3;
         try_tiling(job, t, &best);
     }
-    for (int round = 0; round < 8 && improve(job, &best); round++) continue;
+    t.bulk = true;
+    try_tiling(job, t, &best);
+    for (int round = 0; round < 8 && improve(job, &best); round++)
+        if (round > 0 && best.seconds > HOPELESS * *least) break;
+    *least = fmin(*least, best.seconds);
     *tiling = best.tiling;
     return true;
 }
@@ -130,13 +133,12 @@ int vox_chanwise_search(const chanwise_job *job, chanwise_tiling tilings[CHANWIS
     const chanwise_tiling *menu = job->channels_first ? channels_last : planar;
     const int length = job->channels_first ? COUNT(channels_last) : COUNT(planar);
     int count = 0;
-    for (int i = 0; i < 2 * length; i++) {
-        chanwise_tiling t = menu[i % length];
-        if (i >= length && is_banded(&t)) continue;
-        if (i >= length) t.kind = CHANWISE_STAGED;
+    double least = INFINITY;
+    for (int i = 0; i < length; i++) {
+        chanwise_tiling t = menu[i];
         t.height = round_up(t.height, job->axis[1].up);
         t.width = round_up(t.width, job->axis[2].up);
-        if (!is_listed(tilings, count, &t) && find_block(job, &t)) tilings[count++] = t;
+        if (!is_listed(tilings, count, &t) && find_block(job, &t, &least)) tilings[count++] = t;
     }
     return count;
 }

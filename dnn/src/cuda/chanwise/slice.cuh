@@ -34,24 +34,24 @@ VOX_INLINE sum_t recompute(const chanwise_arguments &a, const block_place &block
 }
 
 VOX_INLINE sum_t add_positions(const chanwise_arguments &a, int entry) {
-    constexpr int CHAINS = 8;
-    sum_t chain[CHAINS] = {};
+    const sum_t *sums = &worker_sum(a, entry, 0), *end = sums + positions_of(a);
+    sum_t sum = 0;
 #pragma unroll 1
-    for (int first = 0; first < positions_of(a); first += CHAINS)
-#pragma unroll
-        for (int i = 0; i < CHAINS; i++)
-            if (first + i < positions_of(a)) chain[i] += worker_sum(a, entry, first + i);
-    return chain[0] + chain[1] + (chain[2] + chain[3]) +
-           (chain[4] + chain[5] + (chain[6] + chain[7]));
+    for (; sums + 4 <= end; sums += 4) sum += sums[0] + sums[1] + (sums[2] + sums[3]);
+#pragma unroll 1
+    for (; sums < end; sums++) sum += *sums;
+    return sum;
 }
 
 VOX_INLINE void write_slice(const chanwise_arguments &a, const block_place &block) {
     const int channels = output_channels(a.conv), lane = threadIdx.x % 32;
     const int count = channels_in(a, block) * ENTRIES;
+    const i64 first_channel = (i64)block.slice * channels + block.channel;
+    sum_t *taps = opaque((sum_t *)a.sums + first_channel * TAPS);
     __syncthreads();
 #pragma unroll 1
     for (int first = threadIdx.x - lane; first < count; first += blockDim.x) {
-        const int entry = first + lane, tap = entry % ENTRIES;
+        const int entry = first + lane, tap = (u32)entry % ENTRIES;
         sum_t sum = entry < count ? add_positions(a, entry) : 0;
         for (u32 doubtful = __ballot_sync(~0u, tap < TAPS && sum - sum != 0); doubtful;
              doubtful &= doubtful - 1) {
@@ -60,8 +60,11 @@ VOX_INLINE void write_slice(const chanwise_arguments &a, const block_place &bloc
                 recompute(a, block, block.channel + other / ENTRIES, other % ENTRIES);
             if (other == entry) sum = exact;
         }
-        const i64 k = (i64)block.slice * channels + block.channel + entry / ENTRIES;
-        if (entry < count) ((sum_t *)a.sums)[tap < TAPS ? k * TAPS + tap : a.bias_offset + k] = sum;
+        if (entry >= count) continue;
+        if (tap < TAPS)
+            taps[entry - entry / ENTRIES * HAS_BIAS_GRADIENT] = sum;
+        else
+            ((sum_t *)a.sums)[a.bias_offset + first_channel + entry / ENTRIES] = sum;
     }
 }
 

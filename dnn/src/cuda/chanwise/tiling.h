@@ -19,23 +19,15 @@ typedef struct chanwise_job {
     int size[3]; /* the output's */
 } chanwise_job;
 
-typedef enum chanwise_kind {
-    CHANWISE_DIRECT,
-    CHANWISE_BANDED, /* workers are warps on tensor cores, and not threads */
-    CHANWISE_STAGED, /* direct, with its outputs stored through shared memory */
-} chanwise_kind;
-
-/* The choices. The first four shape the kernel, and the rest only its launch. */
+/* The choices. A variant is named after the first four. */
 typedef struct chanwise_tiling {
-    chanwise_kind kind;
+    int banded;                  /* workers are warps on tensor cores, and not threads */
     int channels, height, width; /* a worker's outputs in a plane */
     int lanes, rows, columns;    /* a block's workers */
     int runs;                    /* the pieces of a walk along depth */
     int stages;                  /* in the ring */
-    int late;
+    int bulk;                    /* tiles arrive in bulk copies */
 } chanwise_tiling;
-
-static inline bool is_banded(const chanwise_tiling *t) { return t->kind == CHANWISE_BANDED; }
 
 /* The arguments of ring.cuh's tile_format. */
 typedef struct chanwise_format {
@@ -44,7 +36,7 @@ typedef struct chanwise_format {
 
 typedef struct chanwise_layout {
     chanwise_format source, gradient;
-    bool wide_offsets, resident, folded, whole_pieces;
+    bool wide_offsets, resident, folded;
     int part_taps, parts, part_pitch, filter_pitch, out_vector;
     int most_threads; /* the launch bound, which caps the registers */
     int threads, shared_bytes;
@@ -60,6 +52,10 @@ bool vox_chanwise_is_channels_last(const vox_tensor *tensor);
 /* False if the tiling does not suit the job or does not fit the device. */
 bool vox_chanwise_lay_out(const chanwise_job *job, const chanwise_tiling *tiling,
                           chanwise_layout *layout);
+
+/* The tensor map for bulk copies of a role's tile. */
+vox_tensor_map_shape vox_chanwise_map(const vox_tensor *tensor, const chanwise_format *format,
+                                      const chanwise_tile *tile);
 
 /* The slices of a filter gradient. */
 vox_partials vox_chanwise_partials(const chanwise_job *job, const chanwise_layout *layout);

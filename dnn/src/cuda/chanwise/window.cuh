@@ -165,16 +165,6 @@ struct slots {
             }
     }
 
-    __device__ __forceinline__ bool are_finite() const {
-        sum_t probe = 0;
-#pragma unroll
-        for (int i = 0; i < SLOTS * PLANE; i++)
-            probe +=
-                0 *
-                at[i / PLANE][i % PLANE / (TILE_W * CHANNELS)][i / CHANNELS % TILE_W][i % CHANNELS];
-        return probe == 0;
-    }
-
     __device__ __forceinline__ sum_t &operator[](const term &t) {
         return at[t.slot][t.h][t.w][t.channel];
     }
