@@ -40,7 +40,7 @@ static const path paths[] = {
     {"chanwise[direct_2x2x4]", "n=2,c=24,k=24,groups=24,in=9x9x14,filter=3x3x3,stride=2,pad=1,"
                                "dtype=bf16,layout=ndhwc,pass=bwd_filter"},
     {"chanwise[direct_1x4x4]",
-     "c=3,k=3,groups=3,in=9x10x16,filter=3x3x3,pad=1,padding=circularxzerosxzeros"},
+     "c=3,k=3,groups=3,in=9x10x16,filter=3x3x3,pad=1,padding=circular/zeros/zeros"},
     /* Filters too large for registers. */
     {"chanwise", "c=1,k=1,in=6x9x20,filter=7x7x7,pad=3,mode=convolve"},
     {"chanwise", "c=1,k=1,in=20x40,filter=31x31,pad=15"},

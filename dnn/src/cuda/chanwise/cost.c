@@ -4,71 +4,96 @@
 
 #include "cuda/chanwise/tiling.h"
 
-/* Fitted to timings of thousands of tilings of real layers on an H100. Work is in a warp's
- * instructions, and times are in clocks. */
+/* Fitted to timings of 5,800 tilings of real layers on an H100, within 10% on average. Work is in a
+ * warp's instructions, and times are in clocks. */
 static const struct {
+    /* Fixed times, and the reduction's for each slice. */
     double launch, reduce_launch, reduce_slice;
-    double setup_work, table_work, filter_work, sum_work, band_work, setup_time, filter_time;
-    double step_work, copy_work, skew_work, read_work, store_work, bulk_work, turn_work;
-    double drain_work, lone_product_work, gradient_product_work, product_work;
-    double matrix_time, lone_work_time, lone_matrix_time, step_time, load_time, barrier_time;
-    double shared_time, lockstep, unit_wait, even_schedulers, even_processors;
-    double halo_share, sector_time, split_store_time, short_run_bytes, bandwidth, kept_share;
-    double lone_wait, matrix_wait, sector_wait, bulk_row_time, bulk_step_work, bulk_step_time,
-        bulk_setup_time, fold_work, banded_step_work, banded_gradient_work;
-    double memory_wait, whole_waves, ramp;
+    /* A block's set-up. `ramp` is the share of it that nothing hides. */
+    double setup_work, table_work, filter_work, sum_work, band_work, ramp;
+    double setup_time, bulk_setup_time, filter_time, fill_time;
+    /* Staging a step in small copies, or in bulk. */
+    double step_work, copy_work, skew_work, pixel_work, step_time, load_time;
+    double bulk_work, bulk_step_work, bulk_step_time, pixel_time, row_time, piece_time,
+        split_piece_time;
+    /* Direct kernels. Products take more than one issue slot where registers share a bank. */
+    double product_work, gradient_product_work, lone_product_work;
+    double read_work, widen_work, roll_work, store_work;
+    /* Banded kernels. */
+    double banded_step_work, banded_gradient_work, turn_work, drain_work, fold_work, banded_shared;
+    /* A multiprocessor's units, and a warp that runs alone. */
+    double matrix_time, shared_time, barrier_time, lone_work_time, lone_matrix_time;
+    /* Memory. Shares add to the bytes of the tensors. */
+    double bandwidth, halo_share, kept_share, shared_sector_share, short_run_bytes;
+    double flight_bytes, ring_share, short_ring_share, sector_time, split_store_time, bulk_memory;
+    /* How far things that could overlap wait for each other, and how evenly work spreads. */
+    double unit_wait, matrix_wait, lone_wait, sector_wait, memory_wait, lockstep;
+    double even_schedulers, even_processors, whole_waves;
 } FIT = {
-    .launch = 9040,
-    .reduce_launch = 2450,
-    .reduce_slice = 11.2,
-    .setup_work = 95.2,
-    .table_work = 36.7,
-    .filter_work = 40.3,
-    .sum_work = 16.6,
-    .band_work = 21.4,
-    .setup_time = 851,
-    .filter_time = 152,
-    .step_work = 45,
-    .copy_work = 8.58,
-    .skew_work = 48.7,
-    .read_work = 0.917,
-    .store_work = 5.8,
-    .bulk_work = 30,
-    .turn_work = 83,
-    .drain_work = 132,
-    .lone_product_work = 1.31,
-    .gradient_product_work = 1.39,
-    .product_work = 1.14,
-    .matrix_time = 3.23,
-    .lone_work_time = 0.753,
-    .lone_matrix_time = 9.71,
-    .step_time = 293,
-    .load_time = 873,
-    .barrier_time = 22.7,
-    .shared_time = 0.533,
-    .lockstep = 0.277,
-    .unit_wait = 0.562,
-    .even_schedulers = 0.192,
-    .even_processors = 0.0464,
-    .halo_share = 0.158,
-    .sector_time = 1.03,
-    .split_store_time = 2.14,
-    .short_run_bytes = 12.2,
-    .bandwidth = 1.01,
-    .kept_share = 0.292,
-    .lone_wait = 0.584,
-    .matrix_wait = 0.411,
-    .sector_wait = 0.197,
-    .bulk_row_time = 1.5,
-    .bulk_step_work = 8,
-    .bulk_step_time = 200,
-    .bulk_setup_time = 600,
-    .fold_work = 3.28,
-    .banded_step_work = 90.4,
-    .banded_gradient_work = 2.34,
-    .memory_wait = 0.176,
-    .whole_waves = 0.318,
-    .ramp = 0.727,
+    .launch = 8530,
+    .reduce_launch = 1270,
+    .reduce_slice = 7.21,
+    .setup_work = 42.4,
+    .table_work = 10.2,
+    .filter_work = 15.5,
+    .sum_work = 10.8,
+    .band_work = 10.2,
+    .ramp = 2.28,
+    .setup_time = 843,
+    .bulk_setup_time = 226,
+    .filter_time = 323,
+    .fill_time = 0.0216,
+    .step_work = 78.6,
+    .copy_work = 12.3,
+    .skew_work = 44.9,
+    .pixel_work = 9.32,
+    .step_time = 261,
+    .load_time = 1100,
+    .bulk_work = 119,
+    .bulk_step_work = 1.36,
+    .bulk_step_time = 12.1,
+    .pixel_time = 0.809,
+    .row_time = 4.86,
+    .piece_time = 0.193,
+    .split_piece_time = 0.503,
+    .product_work = 1.17,
+    .gradient_product_work = 1.18,
+    .lone_product_work = 1.09,
+    .read_work = 1.75,
+    .widen_work = 0.51,
+    .roll_work = 1.37,
+    .store_work = 3.1,
+    .banded_step_work = 70.5,
+    .banded_gradient_work = 2.55,
+    .turn_work = 25.5,
+    .drain_work = 108,
+    .fold_work = 4.2,
+    .banded_shared = 1.81,
+    .matrix_time = 8.47,
+    .shared_time = 0.348,
+    .barrier_time = 48.6,
+    .lone_work_time = 0.857,
+    .lone_matrix_time = 3.88,
+    .bandwidth = 1.06,
+    .halo_share = 0.115,
+    .kept_share = 0.199,
+    .shared_sector_share = 1.59,
+    .short_run_bytes = 10.1,
+    .flight_bytes = 385,
+    .ring_share = 0.167,
+    .short_ring_share = 0.0355,
+    .sector_time = 1.06,
+    .split_store_time = 2.29,
+    .bulk_memory = 0.752,
+    .unit_wait = 1.28,
+    .matrix_wait = 0.188,
+    .lone_wait = 0.333,
+    .sector_wait = 0.179,
+    .memory_wait = 0.135,
+    .lockstep = 0.114,
+    .even_schedulers = 0.166,
+    .even_processors = 0.12,
+    .whole_waves = 0.227,
 };
 
 static const double CLOCK_RATE = 1.98e9;
@@ -80,7 +105,7 @@ typedef struct work {
     double setup, setup_time;
     double step;
     double step_matrices; /* tensor-core instructions */
-    double step_rows;     /* of bulk copies */
+    double step_boxes;    /* the time of its bulk copies */
     double step_shared;   /* accesses to all banks of shared memory */
 } work;
 
@@ -88,11 +113,14 @@ static double taps_of(const chanwise_job *job) {
     return (double)job->axis[0].taps * job->axis[1].taps * job->axis[2].taps;
 }
 
-static double box_rows(const chanwise_job *job, const chanwise_tile *tile,
+/* The copy engine takes a box row by row, and is slower on rows that start inside a sector. */
+static double box_time(const chanwise_job *job, vox_role role, const chanwise_tile *tile,
                        const chanwise_format *format) {
     if (!tile->box_bytes) return 0;
-    return (double)tile->box_bytes /
-           (format->pixel ? format->pixel * job->bytes : (int)tile->row_pitch.value);
+    if (format->pixel) return tile->box_bytes * FIT.pixel_time / (format->pixel * job->bytes);
+    const bool splits = job->problem.operand[role].stride[3] * job->bytes % SECTOR != 0;
+    return tile->box_bytes * (FIT.row_time / tile->row_pitch.value +
+                              (FIT.piece_time + splits * FIT.split_piece_time) / 16);
 }
 
 static void add_staging(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
@@ -101,14 +129,18 @@ static void add_staging(const chanwise_job *job, const chanwise_tiling *t, const
     const double source = (double)a->source.batches * CHANWISE_BATCH / WARP;
     const double gradient = (double)a->gradient.batches * CHANWISE_BATCH / WARP;
     const double warps = (double)l->threads / WARP, planes = job->axis[0].down;
+    const double scattered = l->source.pixel && a->source.channels < job->channels
+                                 ? 16.0 / (l->source.pixel * job->bytes)
+                                 : 0;
     const double copies = planes * source + gradient;
     const double taps = taps_of(job) * t->lanes * t->channels * job->summed;
-    w->step += warps * (t->bulk ? FIT.bulk_step_work : FIT.step_work) *
-                   (1 + (planes - 1 + job->is_gradient) / 3) +
-               copies * (FIT.copy_work + l->source.skewed * FIT.skew_work);
+    w->step +=
+        warps * (t->bulk ? FIT.bulk_step_work : FIT.step_work) *
+            (1 + (planes - 1 + job->is_gradient) / 3) +
+        copies * (FIT.copy_work + l->source.skewed * FIT.skew_work + scattered * FIT.pixel_work);
     w->step += t->bulk * FIT.bulk_work;
-    w->step_rows =
-        planes * box_rows(job, &a->source, &l->source) + box_rows(job, &a->gradient, &l->gradient);
+    w->step_boxes = planes * box_time(job, job->source, &a->source, &l->source) +
+                    box_time(job, VOX_Y, &a->gradient, &l->gradient);
     w->step_shared += a->stage_bytes / 128.0 + 2 * copies;
     w->setup += warps * FIT.setup_work + (source + gradient) * FIT.table_work;
     w->setup_time += t->bulk ? FIT.bulk_setup_time : FIT.setup_time;
@@ -169,10 +201,10 @@ static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const 
     const int columns = (int)vox_min(reach(axis[2], t->width), (int64_t)t->width * axis[2].taps);
     const int width = read_width(job, &l->source, advance(axis[2], t->width));
     double reads = rows * ceil_div(l->source.margin % width + columns, width);
-    double other = job->bytes == 2 ? rows * columns * t->channels : 0;
+    double other = job->bytes == 2 ? rows * columns * t->channels * FIT.widen_work : 0;
     if (job->is_gradient) {
         reads += (double)t->height * t->width / read_width(job, &l->gradient, t->width);
-        other += outputs * (lag_of(axis[0]) + (job->bytes == 2));
+        other += outputs * (lag_of(axis[0]) * FIT.roll_work + (job->bytes == 2) * FIT.widen_work);
     }
     double passes = reads * read_passes(job, t, l, width * t->channels * job->bytes);
     if (!job->is_gradient) {
@@ -210,7 +242,7 @@ static void add_banded(const chanwise_job *job, const chanwise_tiling *t, const 
     }
     w->step += warps * (matrices + FIT.banded_step_work) + turned * FIT.turn_work;
     w->step_matrices += warps * matrices * fmax(1, 14 * rate[1] / rate[0]);
-    w->step_shared += 8 * turned;
+    w->step_shared = (w->step_shared + 8 * turned) * FIT.banded_shared;
 }
 
 /* The time of two things that overlap in part: the larger, plus a `share` of the smaller where
@@ -235,10 +267,10 @@ static double wave_time(const chanwise_tiling *t, const chanwise_layout *l, cons
     const double moving = blend(issue, w->step_shared * blocks * FIT.shared_time, FIT.unit_wait);
     const double busy =
         blend(moving, matrices, FIT.matrix_wait) + FIT.lockstep * fmin(moving, matrices) / blocks;
-    const double loading =
-        FIT.load_time / (t->stages - 1) + w->step_rows * blocks * FIT.bulk_row_time;
-    const double step = blend(busy, fmax(lone, loading), FIT.lone_wait);
-    return steps * step + w->setup * (share + FIT.ramp / warps) + w->setup_time;
+    const double fed = blend(busy, fmax(lone, w->step_boxes * blocks), FIT.lone_wait);
+    const double step = fmax(fed, FIT.load_time / (t->stages - 1));
+    return steps * step + w->setup * (share + FIT.ramp / warps) + w->setup_time +
+           FIT.fill_time * blocks * fmin(t->stages - 1, steps) * l->arguments.stage_bytes;
 }
 
 static double block_steps(const chanwise_job *job, const chanwise_layout *l) {
@@ -248,14 +280,19 @@ static double block_steps(const chanwise_job *job, const chanwise_layout *l) {
     return a->run + lag_of(job->axis[0]) * (1 - skipped);
 }
 
+static double resident_blocks(const chanwise_job *job, const chanwise_layout *l) {
+    const int64_t by_memory =
+        (int64_t)(job->device->info.shared_bytes + 1024) / (l->shared_bytes + 1024);
+    return (double)vox_min(vox_min(by_memory, 32), l->most_threads / l->threads);
+}
+
 static double compute_time(const chanwise_job *job, const chanwise_tiling *t,
                            const chanwise_layout *l) {
     work w = {0};
     add_staging(job, t, l, &w);
     (t->banded ? add_banded : add_direct)(job, t, l, &w);
     const vox_device_info *info = &job->device->info;
-    const int64_t by_memory = (int64_t)(info->shared_bytes + 1024) / (l->shared_bytes + 1024);
-    const double resident = (double)vox_min(vox_min(by_memory, 32), l->most_threads / l->threads);
+    const double resident = resident_blocks(job, l);
     const double blocks = (double)vox_ceil_div(l->blocks, info->processors);
     const double full = floor(blocks / resident), rest = blocks - full * resident;
     const double steps = block_steps(job, l);
@@ -290,10 +327,18 @@ static double store_spread(const chanwise_job *job, const chanwise_tiling *t,
     const int inner = job->channels_first ? job->channels : job->size[2];
     const int taken = job->channels_first ? t->lanes * t->channels : t->columns * t->width;
     const double run = size * fmin(taken, inner);
-    const bool aligned = fmod(run, SECTOR) == 0 && fmod(inner * size, SECTOR) == 0;
+    const bool aligned = ((int64_t)run | (int64_t)(inner * size)) % SECTOR == 0;
     const double ends = aligned ? 1 : fmax(1 + SECTOR / 2.0 / run, SECTOR / run);
     if (job->channels_first || t->banded) return ends;
     return ends * fmin(t->width * size, SECTOR) / (l->out_vector * size);
+}
+
+/* The share of the output's sectors that two blocks divide between them. */
+static double shared_sectors(const chanwise_job *job, const chanwise_tiling *t, double run) {
+    const bool divides = job->channels_first && t->lanes * t->channels < job->channels;
+    const bool aligned =
+        (int)run % SECTOR == 0 && (int64_t)job->channels * job->bytes % SECTOR == 0;
+    return divides && !aligned ? fmin(SECTOR / run, 1) : 0;
 }
 
 static double memory_time(const chanwise_job *job, const chanwise_tiling *t,
@@ -314,14 +359,22 @@ static double memory_time(const chanwise_job *job, const chanwise_tiling *t,
         job->is_gradient ? 0 : FIT.kept_share * fmin(written, (double)info->cache_bytes);
     const double bytes = vox_problem_bytes(&job->problem) - kept +
                          FIT.halo_share * (staged - read) +
+                         written * shared_sectors(job, t, written_run) * FIT.shared_sector_share +
                          FIT.short_run_bytes * (read / read_run + written / written_run);
     const double split = job->is_gradient ? FIT.sector_time * SECTOR / 2 / written_run
                                           : FIT.split_store_time * (store_spread(job, t, l) - 1);
-    const double sectors =
-        (staged * (1 + SECTOR / 2.0 / read_run) + written) * FIT.sector_time + written * split;
+    const double sectors = (staged * (1 + SECTOR / 2.0 / read_run) + written) * FIT.sector_time *
+                               (t->bulk ? FIT.bulk_memory : 1) +
+                           written * split;
     const double waves = (double)l->blocks / info->processors;
     const double balance = 1 + FIT.whole_waves * (ceil(waves) / waves - 1);
-    return balance * blend(bytes * CLOCK_RATE / (info->bytes_per_s * FIT.bandwidth),
+    /* Memory needs enough loads in flight, but a long queue lets halos drop out of the cache. */
+    const double in_flight = fmin(resident_blocks(job, l), ceil(waves)) * l->arguments.stage_bytes *
+                             fmin(t->stages - 1, block_steps(job, l));
+    const double queueing = 1 + (t->stages == 2) * FIT.short_ring_share +
+                            FIT.flight_bytes / in_flight +
+                            FIT.ring_share * in_flight / (double)info->shared_bytes;
+    return balance * blend(queueing * bytes * CLOCK_RATE / (info->bytes_per_s * FIT.bandwidth),
                            sectors / SECTOR / info->processors, FIT.sector_wait);
 }
 
