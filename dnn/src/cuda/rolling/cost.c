@@ -246,14 +246,15 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
     count_tiles(job, t);
     const int64_t tiles = job->size[0] * t->tile_rows * t->tile_columns;
     const int64_t most_blocks = vox_max(info->processors / t->slices, 1);
-    const int64_t fewest_runs = t->shape.repairs ? vox_ceil_div(t->steps, ROLLING_REPAIRED_RUN) : 1;
+    const int64_t fewest_runs = t->shape.repairs ? vox_ceil_div(t->steps, ROLLING_REPAIRED_RUN) : 0;
     const step_cost step = cost_of_step(job, t);
 
     /* Cuts the depth so as to fill the blocks once, or each warpgroup a few times. */
     double least = INFINITY, limits[3] = {0};
     for (int64_t i = 0; i < TRIES; i++) {
         const int64_t wanted = i < 2 ? i * most_blocks : (i - 1) * most_blocks * groups;
-        const int64_t run = vox_ceil_div(t->steps, vox_max(wanted / tiles, fewest_runs));
+        const int64_t run =
+            vox_ceil_div(t->steps, vox_max(vox_max(wanted / tiles, 1), fewest_runs));
         const int64_t runs = vox_ceil_div(t->steps, run), items = tiles * runs;
         if (items > INT_MAX / 2) continue;
         const int64_t blocks = vox_min(items, most_blocks), each = vox_ceil_div(items, blocks);
