@@ -50,6 +50,9 @@ if(TARGET emulator)
   add_dependencies(test_harness emulator)
   vox_add_harness_run(harness_emulated LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator TEST_DEVICE=cuda
                       TEST_SETS=2 TEST_SIZES=2 TEST_TERMS=1000000)
+  add_test(NAME rolling_emulated COMMAND test_rolling)
+  set_tests_properties(rolling_emulated PROPERTIES LABELS compiler SKIP_RETURN_CODE 77 ENVIRONMENT
+                       VOXDNN_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator)
 endif()
 
 # Too large for most machines, so it is there only for `ctest -C huge -L huge`.
