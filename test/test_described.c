@@ -42,7 +42,8 @@ static double assert_sound_pick(vox_handle *handle, const vox_problem *problem, 
     ASSERT_OK(vox_operator_choose(op, &pick));
     char text[VOX_PROBLEM_TEXT];
     vox_problem_format(problem, text, sizeof text);
-    const uint32_t judged = VOX_REPRODUCIBLE | VOX_NAIVE | VOX_REDUCED_PRECISION | VOX_NONLOCAL;
+    const uint32_t judged =
+        VOX_REPRODUCIBLE | VOX_NAIVE | VOX_REDUCED_PRECISION | VOX_NONLOCAL | VOX_LONG_CHAINS;
     ck_assert_msg((pick->attributes & judged) == VOX_REPRODUCIBLE && pick->workspace <= limit,
                   "%s is picked for %s within %zu bytes", pick->policy, text, limit);
     const bool is_widened = strstr(pick->policy, "split[") || strstr(pick->policy, "group/") ||

@@ -45,6 +45,26 @@ START_TEST(refusals_name_their_cause) {
 }
 END_TEST
 
+static const struct {
+    const char *problem;
+    bool tensor_cores;
+    uint32_t flaws;
+} flawed[] = {
+    {"c=16,k=64,in=8x8x8,filter=3x3x3", false, 0},
+    {"c=16,k=64,in=8x8x8,filter=3x3x3,pass=bwd_data", false, VOX_LONG_CHAINS},
+    {"c=2,k=2,in=16x16x16,filter=1x1x3,pass=bwd_filter", false, VOX_LONG_CHAINS},
+    {"c=64,k=64,in=8x8x8,filter=3x3x3", true, 0},
+    {"c=64,k=64,in=8x8x8,filter=3x3x3,dtype=f64", false, 0},
+    {"c=12,k=12,groups=3,in=8x8x8,filter=4x4x4,dtype=f16", true, VOX_NONLOCAL},
+};
+
+START_TEST(known_flaws_are_attributes) {
+    const vox_problem problem = vox_test_problem(flawed[_i].problem);
+    const uint32_t attributes = vox_cudnn_attributes(&problem, flawed[_i].tensor_cores);
+    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL), flawed[_i].flaws);
+}
+END_TEST
+
 static const char *const products[] = {
     "n=3,c=24,k=40,in=3x4x6,filter=1x1x1,dtype=bf16",
     "n=3,c=24,k=54,in=3x5x7,filter=1x1x1,dtype=f16,layout=ndhwc,out_dtype=f32",
@@ -67,6 +87,7 @@ Suite *vox_test_suite(void) {
     TCase *rules = vox_test_case(suite, "rules");
     tcase_add_loop_test(rules, versions_that_can_be_wrong_are_refused, 0, COUNT(versions));
     tcase_add_loop_test(rules, refusals_name_their_cause, 0, COUNT(refusals));
+    tcase_add_loop_test(rules, known_flaws_are_attributes, 0, COUNT(flawed));
     const char *failure = vox_cublaslt_library.failure();
     tcase_add_loop_test(failure ? vox_test_skipped_case("cublaslt", failure)
                                 : vox_test_gpu_case(suite, "cublaslt"),

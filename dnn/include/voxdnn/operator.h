@@ -15,6 +15,7 @@ typedef enum vox_attribute {
     VOX_REDUCED_PRECISION = 16,       /* rounds operands or sums below f32; forbidden by default */
     VOX_NONLOCAL =
         32, /* a value can disturb outputs whose window misses it; forbidden by default */
+    VOX_LONG_CHAINS = 64, /* adds so many f32 terms in turn that sums drift; forbidden by default */
 } vox_attribute;
 
 typedef enum vox_strategy {

@@ -8,8 +8,13 @@
 #include "common/request.h"
 
 static const char *const attribute_names[] = {
-    "reproducible",      "naive",    "usable_depend_on_shape", "accuracy_depend_on_batch",
-    "reduced_precision", "nonlocal",
+    "reproducible",
+    "naive",
+    "usable_depend_on_shape",
+    "accuracy_depend_on_batch",
+    "reduced_precision",
+    "nonlocal",
+    "long_chains",
 };
 enum { ATTRIBUTES = sizeof attribute_names / sizeof *attribute_names };
 
@@ -46,8 +51,8 @@ vox_status vox_attributes_parse(const char *text, uint32_t *attributes) {
         if (!attribute)
             return vox_fail(VOX_BAD_ARGUMENT,
                             "attribute: '%.*s' is none of reproducible, naive, "
-                            "usable_depend_on_shape, accuracy_depend_on_batch, reduced_precision "
-                            "and nonlocal",
+                            "usable_depend_on_shape, accuracy_depend_on_batch, reduced_precision, "
+                            "nonlocal and long_chains",
                             (int)vox_min((int64_t)length, 64), text);
         found |= attribute;
         text += length;

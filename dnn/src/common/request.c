@@ -41,8 +41,8 @@ static vox_limits limits_of(const vox_handle *handle, const vox_options *options
         limits.own.forbid |= VOX_ACCURACY_DEPEND_ON_BATCH;
     }
     limits.defaults.require = VOX_REPRODUCIBLE & ~(options->allow | options->forbid);
-    limits.defaults.forbid =
-        (VOX_REDUCED_PRECISION | VOX_NONLOCAL) & ~(options->allow | options->require);
+    limits.defaults.forbid = (VOX_REDUCED_PRECISION | VOX_NONLOCAL | VOX_LONG_CHAINS) &
+                             ~(options->allow | options->require);
     if (handle->environment.workspace_limit < limits.workspace)
         limits.workspace = handle->environment.workspace_limit;
     return limits;

@@ -40,10 +40,11 @@ static bool qualifies(const level *at, const vox_choice *choice) {
 }
 
 /* Lower ranks win whatever they cost: a forced algorithm keeps to the default masks if it can, and
- * reference code comes last, bare before wrapped. */
+ * gives up precision last of all. Reference code comes last, bare before wrapped. */
 static int rank(const level *at, const vox_choice *choice) {
     const int naive = choice->attributes & VOX_NAIVE ? 1 + (choice->variant->child_count > 0) : 0;
-    return naive + (vox_breaches(at->limits.defaults, choice->attributes) ? 3 : 0);
+    const uint32_t breaches = vox_breaches(at->limits.defaults, choice->attributes);
+    return naive + (breaches & VOX_REDUCED_PRECISION ? 6 : breaches ? 3 : 0);
 }
 
 static bool is_better(const level *at, const vox_choice *a, const vox_choice *b) {

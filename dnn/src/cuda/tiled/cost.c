@@ -16,7 +16,8 @@ static const double LOAD_LATENCY = 210, PAIR_LATENCY = 150, GATHER_LATENCY = 560
 static const double SHALLOW_RING = 1.08;
 /* The producers, for each line, access, pixel or element. */
 static const double TMA_LINE = 1.14, IM2COL_LINE = 1.16;
-static const double COPY_ACCESS = 0.15, COPY_PIXEL = 4.32, STREAM_ACCESS = 0.329;
+static const double COPY_ACCESS = 0.15, COPY_PIXEL = 4.32;
+static const double STREAM_ACCESS = 0.225, STREAM_PIXEL = 1.75;
 static const double GATHER_ELEMENT = 0.151, GATHER_PIECE = 0.0382;
 /* Each stage and tile. */
 static const double STAGE_CYCLES = 120, TILE_CYCLES = 22.4, PHASE_CYCLES = 650, SHIFT_CYCLES = 220;
@@ -60,7 +61,7 @@ static load load_of(const tiled_product *product, const tiled_shape *shape, bool
     } else if (access->mode == TILED_COPY) {
         l.threads = elements * (COPY_ACCESS / access->vector + COPY_PIXEL / access->width);
     } else if (access->mode == TILED_STREAM) {
-        l.threads = elements * STREAM_ACCESS / access->vector;
+        l.threads = elements * (STREAM_ACCESS / access->vector + STREAM_PIXEL / access->width);
     } else {
         const bool planar = access->mode == TILED_PLANAR;
         const bool along_terms = filter && (product->conv.pass == VOX_FORWARD || shape->tf32);
