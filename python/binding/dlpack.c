@@ -41,13 +41,26 @@ static vox_dtype dtype_of(const dl_tensor *tensor) {
     }
 }
 
+/* CuPy divides a negative stride in bytes by the element's size as an unsigned number. Taking each
+ * stride back through bytes, modulo 2^64, mends those and changes no other. */
+static PyObject *strides_of(const dl_tensor *tensor) {
+    if (!tensor->strides) return Py_NewRef(Py_None);
+    const int bytes = tensor->bits > 8 ? tensor->bits / 8 : 1;
+    int64_t *strides = PyMem_Calloc((size_t)tensor->rank, sizeof *strides);
+    if (!strides) return PyErr_NoMemory();
+    for (int axis = 0; axis < tensor->rank; axis++)
+        strides[axis] = (int64_t)((uint64_t)tensor->strides[axis] * bytes) / bytes;
+    PyObject *tuple = vox_py_tuple(strides, tensor->rank);
+    PyMem_Free(strides);
+    return tuple;
+}
+
 static PyObject *read_dlpack(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const dl_tensor *tensor = tensor_in(capsule);
     if (!tensor) return NULL;
     return Py_BuildValue("KiNN", (unsigned long long)(uintptr_t)tensor->data + tensor->byte_offset,
                          dtype_of(tensor), vox_py_tuple(tensor->shape, tensor->rank),
-                         tensor->strides ? vox_py_tuple(tensor->strides, tensor->rank)
-                                         : Py_NewRef(Py_None));
+                         strides_of(tensor));
 }
 
 PyMethodDef vox_py_dlpack_functions[] = {{"read_dlpack", read_dlpack, METH_O}, {NULL}};

@@ -1,5 +1,6 @@
 """voxdnn.conv and voxdnn.conv_transpose."""
 
+import ctypes
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,25 @@ VIEWS = {
 @pytest.mark.parametrize("name", VIEWS)
 def test_views(name):
     assert_near([voxdnn.conv(VIEWS[name], W[::-1])], [reference(VIEWS[name], W[::-1])])
+
+
+def test_negative_strides_as_cupy_exports_them():
+    x = X[:, :, ::-1]
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    pointer_in = signature(("PyCapsule_GetPointer", ctypes.pythonapi))
+
+    class Unsigned:
+        __dlpack_device__ = x.__dlpack_device__
+
+        def __dlpack__(self, **_):
+            capsule = x.__dlpack__()
+            strides = ctypes.POINTER(ctypes.c_int64).from_address(
+                pointer_in(capsule, b"dltensor") + 32
+            )
+            strides[2] = x.strides[2] % 2**64 // x.itemsize
+            return capsule
+
+    assert_near([voxdnn.conv(Unsigned(), W)], [reference(x, W)])
 
 
 def test_channels_last_is_kept():
