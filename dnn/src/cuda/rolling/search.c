@@ -20,7 +20,7 @@ enum {
 /* What suits a layer at a typical size stays its choice until another is clearly better, so that a
  * new size rarely compiles anything. */
 static const int64_t TYPICAL_SIZE[5] = {4, 0, 32, 128, 128};
-static const double USUAL_DISCOUNT = 0.94;
+static const double UNUSUAL_PENALTY = 1.06;
 
 typedef struct search {
     const rolling_job *job;
@@ -34,7 +34,7 @@ static void try_packing(search *s, rolling_choice choice, rolling_tiling *tiling
     for (choice.packed = 0; choice.packed <= 1; choice.packed++) {
         tiling->shape.packed = choice.packed;
         const bool usual = memcmp(&choice, &s->usual, sizeof choice) == 0;
-        const double seconds = rolling_seconds(s->job, tiling) * (usual ? USUAL_DISCOUNT : 1);
+        const double seconds = rolling_seconds(s->job, tiling) * (usual ? 1 : UNUSUAL_PENALTY);
         if (seconds < s->least) s->least = seconds, s->best = choice;
         if (s->visit && isfinite(seconds)) s->visit(s->context, &choice, tiling, seconds);
     }
