@@ -3,6 +3,11 @@ if(NOT VOXDNN_SANITIZE MATCHES fuzzer-no-link)
   return()
 endif()
 
+# No parser runs the CPU's kernels, and instrumenting their unrolled loops takes many minutes.
+file(GLOB cpu_kernels ${source_root}/cpu/kernels/*.c)
+set_source_files_properties(${cpu_kernels} TARGET_DIRECTORY voxdnn_objects
+                            PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O0")
+
 add_custom_target(fuzzers)
 foreach(name problem problem_file policy cache_entry tuning_table multiplier)
   add_executable(fuzz_${name} ${name}.c)
