@@ -49,7 +49,8 @@ static int neighbour(int value, int whole, bool larger) {
         return below < 0.8 * value || value < 8 || pieces < 8 ? (int)vox_max(below, power) : power;
     }
     while (power <= value) power *= 2;
-    const int above = ceil_div(whole, (int)vox_max(vox_min(pieces - 1, pieces * 4 / 5), 1));
+    const int above =
+        ceil_div(whole, (int)vox_max(vox_min(pieces - 1, pieces * INT64_C(4) / 5), 1));
     return (int)vox_max(value, vox_min(vox_min(above, power), whole));
 }
 
