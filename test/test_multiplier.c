@@ -122,6 +122,15 @@ START_TEST(tensorflows_layouts_need_no_copy) {
 }
 END_TEST
 
+/* The table takes seven bits of each mantissa, and the bias gradient all of them. */
+START_TEST(the_bias_gradient_is_exact) {
+    vox_handle *handle = vox_test_handle(vox_test_devices[_i]);
+    vox_assert_right(
+        handle, "c=5,k=7,in=10x12,filter=3x3,multiplier=mbm_7,pass=bwd_filter,bias=yes", "auto");
+    vox_handle_destroy(handle);
+}
+END_TEST
+
 static float scaled_product(float a, float b, void *factor) { return a * b * *(float *)factor; }
 
 START_TEST(tables_survive_a_file_and_equal_ones_are_one) {
@@ -190,5 +199,6 @@ Suite *vox_test_suite(void) {
     vox_test_on_both(both, convolutions_give_the_worked_products);
     vox_test_on_both(both, each_pass_keeps_approxtrains_operand_order);
     vox_test_on_both(both, tensorflows_layouts_need_no_copy);
+    vox_test_on_both(both, the_bias_gradient_is_exact);
     return suite;
 }

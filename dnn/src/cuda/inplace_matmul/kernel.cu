@@ -89,6 +89,7 @@ VOX_INLINE void describe_term(const vox_matmul_argument &a, const walk *walks, i
 }
 
 VOX_INLINE void add_to_bias(accumulators &kept, u32 factor) {
+    if (threadIdx.x >= COLUMNS) return;
     sum_t sum = 0, value;
 #pragma unroll 8
     for (int term = 0; term < STEP; term++) {
@@ -121,6 +122,7 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
 
     const u32 ring = (u32)__cvta_generic_to_shared(shared().stages);
     u32 filling = ring, ready = ring + STAGE_BYTES;
+    const bool sums_bias = SUMS_BIAS && t.row == 0;
     image_tile next_image;
     factor_tile next_factor;
     for (signed_index_t ahead = 0; ahead < steps + STAGES - 1; ahead++) {
@@ -135,6 +137,11 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
 #endif
         /* The stage to multiply has arrived, and the one to fill has been multiplied. */
 #if ENGINE >= 2
+        if (sums_bias && multiplies) { /* before prepare_step cuts the elements short */
+            __syncthreads();
+            add_to_bias(kept, ready + image_tile::BYTES);
+            __syncthreads();
+        }
         const bool extreme =
             __syncthreads_or(multiplies && prepare_step(ready, ready + image_tile::BYTES));
 #else
@@ -163,9 +170,8 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
                 multiply_ordinary(kept.sums, ready, ready + image_tile::BYTES);
 #else
             multiply(kept.sums, ready, ready + image_tile::BYTES);
+            if (sums_bias) add_to_bias(kept, ready + image_tile::BYTES);
 #endif
-            if (SUMS_BIAS && t.row == 0 && threadIdx.x < COLUMNS)
-                add_to_bias(kept, ready + image_tile::BYTES);
             if (FLUSH_STEPS && (index_t)ahead % (FLUSH_STEPS + !FLUSH_STEPS) == 0) flush(kept);
         }
         if (fetches) {
