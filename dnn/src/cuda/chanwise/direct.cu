@@ -1,8 +1,9 @@
 /* The channel-wise forward pass and data gradient in plain multiply-adds. A thread keeps the sums
  * of all output planes under way in registers, and its filters too if they fit.
  *
- * Constants: RESIDENT (the filters are in registers), and OUT_STRIDE_W, the output's stride along
- * width, which makes store offsets immediate. */
+ * Constants: RESIDENT (the filters are in registers), SHORT_CHAINS (each part of the filter is
+ * summed by itself, for accuracy), and OUT_STRIDE_W, the output's stride along width, which makes
+ * store offsets immediate. */
 #include "cuda/chanwise/filter.cuh"
 #include "cuda/chanwise/output.cuh"
 #include "cuda/chanwise/window.cuh"
@@ -123,9 +124,12 @@ CHANWISE_KERNEL(chanwise_direct) {
         for (int i = 0; i < SUMMED * PARTS; i++) {
             const int summed = i / PARTS, part = i % PARTS;
             if (!RESIDENT) filter.load(a, worker.channel * SUMMED + summed, part);
+            slots own;
             source.for_each_term(stage, step, summed, part, [&](const term &t, sum_t value) {
-                sums[t] += value * filter.at[t.channel][place_in_part(t.td, t.th, t.tw)];
+                (SHORT_CHAINS ? own : sums)[t] +=
+                    value * filter.at[t.channel][place_in_part(t.td, t.th, t.tw)];
             });
+            if (SHORT_CHAINS) sums.add(own);
         }
         output.write(sums, step);
     }

@@ -58,6 +58,10 @@ void vox_chanwise_job(const vox_device *device, const vox_problem *problem, chan
         job->axis[axis] = axis_of(problem, axis);
         job->size[axis] = (int)output->size[2 + axis];
     }
+    int64_t terms = job->summed;
+    for (int axis = 0; axis < 3; axis++)
+        terms *= vox_ceil_div(job->axis[axis].taps, job->axis[axis].up);
+    job->short_chains = !job->is_gradient && job->bytes == 4 && terms > VOX_LONGEST_CHAIN;
     if (problem->stride[0] == 1) {
         job->spacing = job->axis[0].dilation;
         job->axis[0].dilation = 1;

@@ -21,8 +21,8 @@ static int64_t direct_registers(const chanwise_job *job, const chanwise_tiling *
     const int64_t outputs = (int64_t)t->height * t->width;
     const int64_t window = vox_min(reach(job->axis[2], t->width), 2 * t->width + 8);
     const bool has_epilogue = vox_problem_features(&job->problem) & VOX_FEATURE_EPILOGUE;
-    const int64_t values =
-        slots_of(job) * outputs + taps + window + (has_epilogue ? outputs + 4 : 0);
+    const int64_t values = slots_of(job) * outputs * (1 + job->short_chains) + taps + window +
+                           (has_epilogue ? outputs + 4 : 0);
     const int64_t row_addresses = vox_max(taps / job->axis[0].taps / job->axis[2].taps - 7, 0);
     return values * t->channels * job->sum_bytes / 4 + row_addresses + 44;
 }

@@ -16,7 +16,8 @@ typedef struct chanwise_job {
     int spacing;            /* interleaved walks along a dilated depth */
     int multiplier, summed; /* filters per group, and source channels per output channel */
     int channels, bytes, sum_bytes;
-    int size[3]; /* the output's */
+    int size[3];       /* the output's */
+    bool short_chains; /* an f32 sum is long enough to be added in two levels */
 } chanwise_job;
 
 /* The choices. A variant is named after the first four. */

@@ -165,6 +165,14 @@ struct slots {
             }
     }
 
+    __device__ __forceinline__ void add(const slots &other) {
+#pragma unroll
+        for (int i = 0; i < SLOTS * PLANE; i++) {
+            const int h = i / (TILE_W * CHANNELS) % TILE_H, w = i / CHANNELS % TILE_W;
+            at[i / PLANE][h][w][i % CHANNELS] += other.at[i / PLANE][h][w][i % CHANNELS];
+        }
+    }
+
     __device__ __forceinline__ sum_t &operator[](const term &t) {
         return at[t.slot][t.h][t.w][t.channel];
     }
