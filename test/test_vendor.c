@@ -56,6 +56,7 @@ static const struct {
     {"c=64,k=64,in=8x8x8,filter=3x3x3", true, 0},
     {"c=64,k=64,in=8x8x8,filter=3x3x3,dtype=f64", false, 0},
     {"c=12,k=12,groups=3,in=8x8x8,filter=4x4x4,dtype=f16", true, VOX_NONLOCAL},
+    {"c=2,k=32,in=8x8x8,filter=3x5x5,dtype=f16,layout=ndhwc", true, VOX_NONLOCAL},
 };
 
 START_TEST(known_flaws_are_attributes) {
