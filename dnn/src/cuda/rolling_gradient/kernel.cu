@@ -219,8 +219,7 @@ VOX_INLINE void consume(const argument &arg, int share) {
                 mbarrier_wait(full_barrier(now.stage), now.parity);
                 if (step >= 0)
                     multiply_step(sums, offsets, now, share, it.end[HEIGHT] - it.first[HEIGHT]);
-                __syncwarp();
-                if (threadIdx.x % 32 == 0) mbarrier_arrive(empty_barrier(now.stage));
+                mbarrier_arrive(empty_barrier(now.stage));
                 now.advance();
             }
             number += gridDim.y;

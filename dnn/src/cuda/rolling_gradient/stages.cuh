@@ -2,7 +2,8 @@
  *
  * A step is one plane of an item. It brings one plane of B and the planes of A that the step before
  * did not have. An item starts with WARM_STEPS that bring only A. Each step has a `full` barrier,
- * on which producers arrive, and an `empty` one, on which each consumer warp does. */
+ * on which producers arrive, and an `empty` one, on which consumers do. Every thread arrives
+ * for itself, which racecheck can follow. */
 #ifndef VOX_CUDA_ROLLING_GRADIENT_STAGES_CUH
 #define VOX_CUDA_ROLLING_GRADIENT_STAGES_CUH
 
@@ -34,9 +35,8 @@ VOX_INLINE int *repair_flag() { return (int *)shared_pointer(empty_barrier(STAGE
 
 VOX_INLINE void initialise_stages() {
     if (threadIdx.x < STAGES) {
-        mbarrier_init(full_barrier(threadIdx.x),
-                      BY_TMA + PRODUCERS * (128 * COPIES + 4 * DEPOSITS));
-        mbarrier_init(empty_barrier(threadIdx.x), 4 * CONSUMERS);
+        mbarrier_init(full_barrier(threadIdx.x), BY_TMA + 128 * PRODUCERS * (COPIES + DEPOSITS));
+        mbarrier_init(empty_barrier(threadIdx.x), 128 * CONSUMERS);
         if (BY_TMA) fence_async_proxy();
     }
     if (threadIdx.x == 0) *repair_flag() = 0;
@@ -155,8 +155,7 @@ VOX_INLINE void produce_step(const argument &arg, const element &part, const ite
         a[i].deposit(a_to(i));
     }
     if (has_b) b.deposit(b_to);
-    __syncwarp();
-    if (DEPOSITS && threadIdx.x % 32 == 0) mbarrier_arrive(full_barrier(now.stage));
+    if (DEPOSITS) mbarrier_arrive(full_barrier(now.stage));
 }
 
 VOX_INLINE void produce(const argument &arg) {
