@@ -41,6 +41,10 @@ static const path paths[] = {
                                "dtype=bf16,layout=ndhwc,pass=bwd_filter"},
     {"chanwise[direct_1x4x4]",
      "c=3,k=3,groups=3,in=9x10x16,filter=3x3x3,pad=1,padding=circular/zeros/zeros"},
+    /* A block's channels that would start a box off 16 bytes, and a tensor that ends off them. */
+    {"chanwise[banded_1x16x16]",
+     "c=48,k=48,groups=48,in=4x48x48,filter=7x7x7,pad=3,dtype=bf16,x_strides=ndhwc"},
+    {"chanwise", "n=4,c=1,k=1,in=40x43,filter=26x3,dtype=f16,pass=bwd_filter"},
     /* Filters too large for registers. */
     {"chanwise", "c=1,k=1,in=6x9x20,filter=7x7x7,pad=3,mode=convolve"},
     {"chanwise", "c=1,k=1,in=20x40,filter=31x31,pad=15"},

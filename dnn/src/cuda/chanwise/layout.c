@@ -168,9 +168,11 @@ static bool can_copy_in_bulk(const chanwise_job *job, const need *n,
                                                stride * job->bytes % 16 == 0;
         if (n->tensor->size[axis] > 1 && !suits) return false;
     }
-    const bool starts_aligned = format->pixel
-                                    ? format->pixel * job->bytes % 16 == 0
-                                    : n->spans_width || n->block_columns * job->bytes % 16 == 0;
+    const bool starts_aligned =
+        format->pixel
+            ? format->pixel * job->bytes % 16 == 0 &&
+                  (n->channels >= n->tensor->size[1] || n->channels * job->bytes % 16 == 0)
+            : n->spans_width || n->block_columns * job->bytes % 16 == 0;
     return job->device->info.sm >= 90 && n->tensor->alignment >= 16 &&
            !vox_tensor_is_empty(n->tensor) && !n->frames && !n->pads_h && !n->pads_w &&
            starts_aligned;

@@ -104,7 +104,11 @@ template <typename Format> struct tile_copier {
         if constexpr (Format::SKEWED) {
             from -= (u64)from % 16;
             const u64 left = view.data + tile.span - from;
-            if (left - 1 < (u64)tile.span) copy_async<16>(to, from, left < 16 ? (int)left : 16);
+            if (left - 1 >= (u64)tile.span) return;
+            if (left >= 16) return copy_async<16>(to, from, 16);
+#pragma unroll 1
+            for (int at = 0; at < (int)left; at += 2) /* the tensor ends inside this piece */
+                shared<u16>(to + at) = *(const u16 *)(from + at);
         } else {
             copy_async<Format::COPY_BYTES>(to, from, Format::COPY_BYTES);
         }
