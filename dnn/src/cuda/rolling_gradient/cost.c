@@ -11,7 +11,7 @@ static const double BATCH_CYCLES = 84.6, STEP_CYCLES = 190, MEMORY_CYCLES = 3300
 static const double ACCESS_CYCLES = 5.36, DEPOSIT_CYCLES = 100, SPLIT_CYCLES = 45.9,
                     AIM_CYCLES = 41.7;
 static const double SCATTERED_COPY = 1.32, PLANAR_COPY = 0.99, WHOLE_COPY = 0.388,
-                    HELD_LATENCY = 420;
+                    HELD_LATENCY = 420, HELD_ROW = 5;
 static const double TENSOR_SHARE = 1.2, BANDWIDTH_SHARE = 0.74, STORE_BYTES_PER_CYCLE = 17.4;
 static const double TMA_BYTES_PER_CYCLE = 45, TMA_LINE = 1.2, TMA_BANDWIDTH_SHARE = 1;
 static const double START_SECONDS = 5.8e-6;
@@ -116,9 +116,13 @@ typedef struct load {
 } load;
 
 static load load_of(const vox_stage *stage, const vox_tensor *tensor, int line, int lead) {
+    /* However short a planar f32 row is, it holds a line of L1 while it is read. */
+    const int held_rows =
+        stage->along_width && stage->pieces > 1 ? stage->rows * stage->channels : 0;
     if (!line)
-        return (load){loader_cycles(stage), copy_cycles(stage),
-                      stage_traffic(stage, tensor, lead) / L2_BYTES_PER_CYCLE};
+        return (load){
+            loader_cycles(stage), copy_cycles(stage),
+            fmax(stage_traffic(stage, tensor, lead) / L2_BYTES_PER_CYCLE, held_rows * HELD_ROW)};
     const double lines = stage->rows * stage->columns * ceil(2.0 * stage->channels / line);
     return (load){0, lines * TMA_LINE, lines * line / TMA_BYTES_PER_CYCLE};
 }
