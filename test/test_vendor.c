@@ -66,6 +66,15 @@ START_TEST(known_flaws_are_attributes) {
 }
 END_TEST
 
+START_TEST(small_groups_stay_off_its_tensor_cores) {
+    const vox_problem small =
+        vox_test_problem("c=12,k=12,groups=3,in=6x5x16,filter=4x4x4,dtype=f16");
+    const vox_problem whole =
+        vox_test_problem("c=24,k=24,groups=3,in=6x5x16,filter=4x4x4,dtype=f16");
+    ck_assert(vox_cudnn_strays(&small) && !vox_cudnn_strays(&whole));
+}
+END_TEST
+
 static const char *const products[] = {
     "n=3,c=24,k=40,in=3x4x6,filter=1x1x1,dtype=bf16",
     "n=3,c=24,k=54,in=3x5x7,filter=1x1x1,dtype=f16,layout=ndhwc,out_dtype=f32",
@@ -89,6 +98,7 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(rules, versions_that_can_be_wrong_are_refused, 0, COUNT(versions));
     tcase_add_loop_test(rules, refusals_name_their_cause, 0, COUNT(refusals));
     tcase_add_loop_test(rules, known_flaws_are_attributes, 0, COUNT(flawed));
+    tcase_add_test(rules, small_groups_stay_off_its_tensor_cores);
     const char *failure = vox_cublaslt_library.failure();
     tcase_add_loop_test(failure ? vox_test_skipped_case("cublaslt", failure)
                                 : vox_test_gpu_case(suite, "cublaslt"),
