@@ -23,7 +23,6 @@ static const char *const layers[] = {
     "c=96,k=3,in=6x24x32,filter=3x3x3,pad=1",
     "c=16,k=16,in=16x24x24,filter=7x7x7,pad=3,groups=16",
     "c=1,k=1,in=1x80x96,filter=1x63x63",
-    "c=1,k=1,in=1x1x8000,filter=1x1x4000",
     "c=128,k=128,in=4x14x14,filter=3x3x3,pad=1,groups=32",
     "c=1024,k=256,in=2x14x14,filter=1x1x1",
     "c=3,k=256,in=4x64x64,filter=2x16x16,stride=2x16x16",

@@ -59,8 +59,20 @@ START_TEST(each_path_is_right) {
 }
 END_TEST
 
+START_TEST(a_row_too_long_to_compile_is_refused) {
+    vox_handle *handle = vox_test_handle("sm_90");
+    const vox_problem problem = vox_test_problem("c=1,k=1,in=8000,filter=4000,dtype=f64");
+    const vox_options options = vox_forcing("chanwise");
+    vox_plan *plan;
+    ASSERT_FAILS(vox_plan_create(handle, &problem, &options, &plan), VOX_NO_ALGORITHM,
+                 "512 taps along the width");
+    vox_handle_destroy(handle);
+}
+END_TEST
+
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("chanwise");
     tcase_add_loop_test(vox_test_gpu_case(suite, "gpu"), each_path_is_right, 0, COUNT(paths));
+    tcase_add_test(vox_test_case(suite, "limits"), a_row_too_long_to_compile_is_refused);
     return suite;
 }

@@ -9,7 +9,8 @@
 #include "cuda/chanwise/tiling.h"
 #include "cuda/kernel/stage.h"
 
-enum { MOST_SPAN = 4096, MOST_STRIDE = 16, MOST_TAPS = 1 << 15 };
+/* A row of the filter is unrolled whole, and compiling it takes time by its square. */
+enum { MOST_ROW_TAPS = 512, MOST_SPAN = 4096, MOST_STRIDE = 16, MOST_TAPS = 1 << 15 };
 
 _Static_assert(sizeof(chanwise_tiling) <= sizeof((vox_variant *)0)->choice, "a tiling is a choice");
 
@@ -41,8 +42,12 @@ static bool refuses_geometry(vox_query *query, const vox_problem *problem) {
                        MOST_STRIDE, MOST_SPAN);
             return true;
         }
-    if (w[2] * w[3] * w[4] <= MOST_TAPS && w[0] / problem->groups <= MOST_TAPS) return false;
-    vox_refuse(query, "needs at most %d taps, and as many filters per group", MOST_TAPS);
+    if (w[4] <= MOST_ROW_TAPS && w[2] * w[3] * w[4] <= MOST_TAPS &&
+        w[0] / problem->groups <= MOST_TAPS)
+        return false;
+    vox_refuse(query,
+               "needs at most %d taps along the width, %d in all, and as many filters per group",
+               MOST_ROW_TAPS, MOST_TAPS);
     return true;
 }
 
