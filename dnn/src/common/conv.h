@@ -25,6 +25,16 @@ static inline int64_t vox_round_up(int64_t a, int64_t b) { return vox_ceil_div(a
 static inline int64_t vox_min(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t vox_max(int64_t a, int64_t b) { return a > b ? a : b; }
 
+/* The largest power of two that divides `bits`. */
+static inline int vox_lowest_bit(int64_t bits) { return (int)(bits & -bits); }
+
+/* The same elements, with two axes in each other's places. */
+static inline void vox_swap_axes(vox_tensor *tensor, int a, int b) {
+    const vox_tensor before = *tensor;
+    tensor->size[a] = before.size[b], tensor->stride[a] = before.stride[b];
+    tensor->size[b] = before.size[a], tensor->stride[b] = before.stride[a];
+}
+
 /* True if the operand is absent or has no elements. */
 static inline bool vox_tensor_is_empty(const vox_tensor *tensor) {
     const int64_t *size = tensor->size;

@@ -7,12 +7,6 @@ bool vox_chanwise_is_channels_last(const vox_tensor *tensor) {
     return tensor->size[1] > 1 && llabs(tensor->stride[1]) < llabs(tensor->stride[4]);
 }
 
-static void swap(int64_t *a, int64_t *b) {
-    const int64_t first = *a;
-    *a = *b;
-    *b = first;
-}
-
 /* Blocks hide their set-up and their loads behind a long walk along depth. Where the filter leaves
  * depth alone, as in 1D and 2D, the batch serves as well. */
 static void walk_along_longer_axis(vox_problem *problem) {
@@ -21,10 +15,8 @@ static void walk_along_longer_axis(vox_problem *problem) {
         problem->pad_after[0] || x[0] <= x[2])
         return;
     for (vox_role role = 0; role < VOX_ROLES; role++) {
-        vox_tensor *tensor = &problem->operand[role];
         if (role == VOX_SCALE || role == VOX_BIAS || vox_is_filter_shaped(problem, role)) continue;
-        swap(&tensor->size[0], &tensor->size[2]);
-        swap(&tensor->stride[0], &tensor->stride[2]);
+        vox_swap_axes(&problem->operand[role], 0, 2);
     }
 }
 

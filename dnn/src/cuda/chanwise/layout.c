@@ -7,7 +7,6 @@
 
 enum { WARP = 32, BANK_BYTES = 128, MOST_BOX = 256, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
 
-static int lowest_bit(int64_t bits) { return (int)(bits & -bits); }
 static int modulo(int a, int b) { return a - floor_div(a, b) * b; }
 static int odd_multiple(int least, int unit) { return (ceil_div(least, unit) | 1) * unit; }
 
@@ -119,13 +118,13 @@ static int row_vector(const vox_tensor *tensor, int64_t pixel, const need *n) {
     vox_tensor flat = *tensor;
     flat.stride[4] = 1;
     if (pixel > 1) flat.size[1] = 1;
-    return lowest_bit(vox_tensor_vector(&flat, 4) | tensor->size[4] * pixel |
-                      n->block_columns * pixel);
+    return vox_lowest_bit(vox_tensor_vector(&flat, 4) | tensor->size[4] * pixel |
+                          n->block_columns * pixel);
 }
 
 static int copy_vector(const vox_tensor *tensor, const need *n, int pixel, bool banded) {
     if (!pixel) return row_vector(tensor, 1, n);
-    const int vector = lowest_bit(vox_tensor_vector(tensor, 1) | tensor->size[1] | n->channels);
+    const int vector = vox_lowest_bit(vox_tensor_vector(tensor, 1) | tensor->size[1] | n->channels);
     const bool whole_pixels = !banded && tensor->stride[1] == 1 && pixel == tensor->size[1];
     return whole_pixels ? (int)vox_max(vector, row_vector(tensor, pixel, n)) : vector;
 }
@@ -154,7 +153,7 @@ static chanwise_format format_of(const chanwise_job *job, const need *n, bool ba
     if (!banded && !format.pixel && format.vector * job->bytes == 2 && can_skew(n))
         return (chanwise_format){.vector = 8, .skewed = true, .joined = can_join(n)};
     const int pixel = format.pixel ? format.pixel : 1;
-    format.margin = modulo(n->first_column, format.vector / lowest_bit(format.vector | pixel));
+    format.margin = modulo(n->first_column, format.vector / vox_lowest_bit(format.vector | pixel));
     return format;
 }
 
@@ -343,8 +342,8 @@ static int out_vector(const chanwise_job *job, const chanwise_tiling *t) {
     const int axis = job->channels_first ? 1 : 4;
     int64_t bits = vox_tensor_vector(output, axis) | output->size[axis];
     if (residual->dtype) bits |= vox_tensor_vector(residual, axis);
-    if (job->channels_first) return lowest_bit(bits | (t->banded ? t->lanes : t->channels));
-    return lowest_bit(bits | t->width);
+    if (job->channels_first) return vox_lowest_bit(bits | (t->banded ? t->lanes : t->channels));
+    return vox_lowest_bit(bits | t->width);
 }
 
 static int reserve(int64_t *used, int64_t bytes) {

@@ -6,6 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "cuda/kernel/cycles.h"
+
 /* A least-squares fit to some 950 timings of 3D layers and their tilings on an H100. */
 static const struct {
     /* Tensor cores and their operands, against the peak. */
@@ -239,9 +241,9 @@ static double memory_seconds(const rolling_job *job, const rolling_tiling *t, do
 }
 
 double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
-    enum { TRIES = 7, FLOPS_PER_CYCLE = 4096 };
+    enum { TRIES = 7 };
     const vox_device_info *info = &job->device->info;
-    const double clock = info->flops_per_s[0] / FLOPS_PER_CYCLE / info->processors;
+    const double clock = 1 / vox_cycle_seconds(info);
     const int groups = t->shape.warpgroups;
     count_tiles(job, t);
     const int64_t tiles = job->size[0] * t->tile_rows * t->tile_columns;
@@ -264,7 +266,7 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
         const double busy = (double)each * (length * step.busy + step.item);
         const double chain = (double)vox_ceil_div(each, groups) *
                              (length * step.chain + FIT.issue_latency * step.item);
-        const double rough = busy * busy * busy * busy + chain * chain * chain * chain;
+        const double rough = vox_overlapped((double[]){busy, chain}, 2);
         if (rough >= least) continue;
         least = rough;
         limits[0] = busy, limits[1] = chain, limits[2] = (double)items * length;

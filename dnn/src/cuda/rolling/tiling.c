@@ -11,12 +11,6 @@ enum {
     MOST_REGISTERS = 240,    /* of 255; large tiles need more spare */
 };
 
-static void swap(int64_t *values, int a, int b) {
-    const int64_t first = values[a];
-    values[a] = values[b];
-    values[b] = first;
-}
-
 rolling_job rolling_job_of(const vox_device *device, const vox_problem *problem) {
     const bool forward = problem->pass == VOX_FORWARD;
     const int64_t *w = problem->operand[VOX_W].size, c = w[1], k = w[0] / problem->groups;
@@ -30,10 +24,7 @@ rolling_job rolling_job_of(const vox_device *device, const vox_problem *problem)
     if (w[2] == 1 && operand[VOX_X].size[2] == 1 && operand[VOX_Y].size[2] == 1 &&
         !problem->pad_before[0] && !vox_frame_count(problem)) {
         const vox_role batched[] = {VOX_X, VOX_Y, VOX_RESIDUAL};
-        for (int i = 0; i < 3; i++) {
-            swap(operand[batched[i]].size, 0, 2);
-            swap(operand[batched[i]].stride, 0, 2);
-        }
+        for (int i = 0; i < 3; i++) vox_swap_axes(&operand[batched[i]], 0, 2);
         job.problem.stride[0] = 1;
     }
     memcpy(job.size, operand[job.output].size, sizeof job.size);

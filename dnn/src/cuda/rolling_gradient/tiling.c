@@ -26,20 +26,15 @@ static void exchange(int64_t *values, int i, int j) {
     values[i] = values[j], values[j] = first;
 }
 
-static void exchange_axes(vox_tensor *tensor, int i, int j) {
-    exchange(tensor->size, i, j);
-    exchange(tensor->stride, i, j);
-}
-
 vox_problem vox_gradient_arrange(const vox_problem *problem, bool turned) {
     vox_problem arranged = *problem;
     vox_tensor *x = &arranged.operand[VOX_X], *y = &arranged.operand[VOX_Y];
     const bool planes_are_apart = problem->operand[VOX_W].size[2] == 1 &&
                                   problem->stride[DEPTH] == 1 && !problem->pad_before[DEPTH] &&
                                   !problem->pad_after[DEPTH];
-    if (planes_are_apart && x->size[0] > x->size[2]) exchange_axes(x, 0, 2), exchange_axes(y, 0, 2);
+    if (planes_are_apart && x->size[0] > x->size[2]) vox_swap_axes(x, 0, 2), vox_swap_axes(y, 0, 2);
     if (!turned) return arranged;
-    for (int role = VOX_X; role <= VOX_Y; role++) exchange_axes(&arranged.operand[role], 2, 3);
+    for (int role = VOX_X; role <= VOX_Y; role++) vox_swap_axes(&arranged.operand[role], 2, 3);
     exchange(arranged.stride, DEPTH, HEIGHT);
     exchange(arranged.dilation, DEPTH, HEIGHT);
     exchange(arranged.pad_before, DEPTH, HEIGHT);

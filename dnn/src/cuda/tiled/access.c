@@ -10,8 +10,6 @@ static const int64_t MOST_TMA_STRIDE = INT64_C(1) << 38;
 
 enum { SECTOR_ELEMENTS = 16, LEAST_PLANE = 64 };
 
-static int lowest_bit(int64_t bits) { return (int)(bits & -bits); }
-
 /* A stride that matters only if its axis has more than one place. */
 static int64_t used(int64_t stride, int64_t size) { return size > 1 ? stride : 0; }
 
@@ -31,7 +29,7 @@ static int channel_vector(const tiled_tensor *tensor) {
     int64_t bits = tensor->widest | used(tensor->matrix.group_stride, tensor->groups);
     for (int i = 0; i < 4; i++) bits |= used(tensor->matrix.pixel_stride[i], tensor->pixels[i]);
     const int64_t run = channel_run(tensor, &bits);
-    return lowest_bit(bits | run);
+    return vox_lowest_bit(bits | run);
 }
 
 static int64_t finest_pixel_stride(const tiled_tensor *tensor) {
@@ -115,7 +113,7 @@ static int pixel_vector(const tiled_tensor *tensor, int first) {
     for (int place = 0; place < TILED_DIGITS; place++)
         bits |= used(tensor->matrix.digit_stride[place], tensor->radix[place]);
     const int64_t run = pixel_run(tensor, first, &bits);
-    return lowest_bit(bits | run);
+    return vox_lowest_bit(bits | run);
 }
 
 static bool windows_suit_tma(const tiled_product *product, const tiled_shape *shape) {
@@ -193,7 +191,7 @@ static int row_vector(const tiled_product *product, const tiled_shape *shape,
                       const tiled_tensor *out) {
     if (product->phases > 1 && shape->stride[2] > 1) return 1;
     const int first = shape->fold > 1 || product->phases > 1 ? 3 : 1;
-    return lowest_bit(pixel_vector(out, first) | TILED_HALO(*shape));
+    return vox_lowest_bit(pixel_vector(out, first) | TILED_HALO(*shape));
 }
 
 tiled_access tiled_writing(const tiled_product *product, const tiled_shape *shape,
