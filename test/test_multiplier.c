@@ -32,6 +32,11 @@ static const struct {
     {0x3FBF0000, 0x3FBD0000, {0x400D0000, 0x3FFC0000, 0x40030000, 0x40000000}},
     {0x3FFF0000, 0x3FFF0000, {0x407E0000, 0x407E0000, 0x407E0000, 0x407C0000}},
     {0x9FC00000, 0x20400000, {0, 0, 0, 0}},
+    /* The ends of the range that the GPU's engines take quickly. */
+    {0x22000000, 0x22000000, {0x04800000, 0x04800000, 0x048C0000, 0x04900000}},
+    {0x52800000, 0x52800000, {0x65800000, 0x65800000, 0x658C0000, 0x65900000}},
+    {0x00000000, 0x52FF0000, {0, 0, 0, 0}},
+    {0xD2FF0000, 0x80000000, {0, 0, 0, 0}},
     /* Zero, a subnormal, overflow, overflow by the carry alone, Inf, Inf x 0 and NaN. */
     {0x00000000, 0x40800000, {0, 0, 0, 0}},
     {0x007FFFFF, 0x7F000000, {0, 0, 0, 0}},

@@ -20,6 +20,9 @@ VOX_INLINE void bring_table() {
         ((uint4 *)dynamic_shared_memory)[i] = ((const uint4 *)table_words)[i];
 }
 
+/* Exponents. Ordinary products have their last bit above the subnormals, and cannot overflow. */
+enum { LEAST_ORDINARY = -59, GREATEST_ORDINARY = 38 };
+
 /* The magnitudes that a thread has seen. */
 struct extremes {
     u32 least = ~0u, greatest = 0; /* of twice their bits; the least is less one */
@@ -30,10 +33,9 @@ struct extremes {
         return bits;
     }
 
-    /* Ordinary products have their last bit above the subnormals, and cannot overflow. */
     __device__ __forceinline__ bool any() const {
-        enum : u32 { LEAST_EXPONENT = 127 - 59, GREATEST_EXPONENT = 127 + 62 };
-        return least < (LEAST_EXPONENT << 24) - 1 || greatest >> 24 > GREATEST_EXPONENT;
+        return least < ((127U + LEAST_ORDINARY) << 24) - 1 ||
+               greatest >> 24 > 127U + GREATEST_ORDINARY;
     }
 };
 
