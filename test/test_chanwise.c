@@ -45,6 +45,9 @@ static const path paths[] = {
     {"chanwise[banded_1x16x16]",
      "c=48,k=48,groups=48,in=4x48x48,filter=7x7x7,pad=3,dtype=bf16,x_strides=ndhwc"},
     {"chanwise", "n=4,c=1,k=1,in=40x43,filter=26x3,dtype=f16,pass=bwd_filter"},
+    /* A stride that leaves most of a data gradient with no terms. */
+    {"chanwise",
+     "n=2,c=6,k=6,groups=6,in=4x28x28,filter=3x3x3,pad=1,stride=1x8x8,dtype=bf16,pass=bwd_data"},
     /* Filters too large for registers. */
     {"chanwise", "c=1,k=1,in=6x9x20,filter=7x7x7,pad=3,mode=convolve"},
     {"chanwise", "c=1,k=1,in=20x40,filter=31x31,pad=15"},

@@ -5,8 +5,6 @@
 
 #include "machine.h"
 
-enum { MAP_BYTES = 128 };
-
 typedef struct mbarrier {
     unsigned arrivals : 15, pending : 16, parity : 1;
     int bytes;
@@ -149,17 +147,6 @@ void emu_mbarrier_arrive_after_copies(u32 address) {
     start_transfer(current->block, address, 0, 0);
 }
 
-static void check_bulk(const void *global, u32 bytes, bool writes) {
-    if ((uintptr_t)global % CHUNK || bytes % CHUNK || bytes == 0)
-        emu_fault("a bulk copy of %u bytes at %p: both must be multiples of 16", bytes, global);
-    check_global(global, bytes, writes);
-}
-
-void emu_bulk_load(u32 to, const void *from, u32 bytes, u32 barrier_address) {
-    check_bulk(from, bytes, false);
-    memcpy(start_transfer(current->block, barrier_address, to, bytes)->data, from, bytes);
-}
-
 static void load_chunk(void *context, u32 address, char *global, int valid) {
     transfer *t = context;
     if (address - t->to >= t->bytes) emu_fault("a swizzled box must fill whole 128-byte lines");
@@ -176,54 +163,4 @@ void emu_tensor_load(u32 to, const void *map, const int *at, const int *offset, 
         if (ranks >> rank & 1)
             walk_box(map, to, at, offset, load_chunk,
                      start_transfer(&blocks[rank], barrier_address, to, box_bytes(map)));
-}
-
-/* A bulk store, to `to` or else through `map`. */
-typedef struct store {
-    u64 map[MAP_BYTES / sizeof(u64)];
-    int at[5];
-    char *to;
-    u32 from, bytes;
-    char data[];
-} store;
-
-static store *start_store(u32 from, u32 bytes) {
-    store *s = queue_push(&current->stores, sizeof *s + bytes);
-    *s = (store){.from = from, .bytes = bytes};
-    read_early(s->data, from, bytes);
-    return s;
-}
-
-void emu_bulk_store(void *to, u32 from, u32 bytes) {
-    check_bulk(to, bytes, true);
-    start_store(from, bytes)->to = to;
-}
-
-void emu_tensor_store(const void *map, const int *at, u32 from) {
-    check_box(map, from, at, NULL);
-    for (int axis = 0; axis < 5; axis++)
-        if (at[axis] < 0) emu_fault("a tensor store starts at a negative coordinate");
-    store *s = start_store(from, box_bytes(map));
-    memcpy(s->map, map, sizeof s->map);
-    memcpy(s->at, at, sizeof s->at);
-}
-
-static void store_chunk(void *context, u32 address, char *global, int valid) {
-    const store *s = context;
-    if (address - s->from >= s->bytes) emu_fault("a swizzled box must fill whole 128-byte lines");
-    if (valid == 0) return;
-    check_global(global, (size_t)valid, true);
-    memcpy(global, s->data + (address - s->from), (size_t)valid);
-}
-
-void emu_bulk_commit(void) { current->stores.groups++; }
-
-void emu_bulk_wait(int pending) {
-    for (store *s; (s = queue_due(&current->stores, pending)); queue_pop(&current->stores)) {
-        read_late(s->data, current->block, s->from, s->bytes);
-        if (s->to)
-            memcpy(s->to, s->data, s->bytes);
-        else
-            walk_box(s->map, s->from, s->at, NULL, store_chunk, s);
-    }
 }

@@ -49,7 +49,7 @@ __attribute__((const)) u32 emu_shared_address(const void *pointer);
 void emu_fence_async_proxy(void);
 
 /* `threads` 0 means all that have not returned. Gives the number whose `vote` was set. */
-int emu_barrier(int id, int threads, int waits, int vote);
+int emu_barrier(int id, int threads, int vote);
 void emu_cluster_arrive(void);
 void emu_cluster_wait(void);
 void emu_exchange_lanes(u32 mask, emu_exchange *mine);
@@ -63,20 +63,14 @@ void emu_copy_async(u32 to, const void *from, int bytes, int valid);
 void emu_copy_commit(void);
 void emu_copy_wait(int pending);
 
-void emu_bulk_load(u32 to, const void *from, u32 bytes, u32 barrier);
-void emu_bulk_store(void *to, u32 from, u32 bytes);
 /* `offset` is NULL for a tiled map. `ranks` has a bit for each block that receives the box. */
 void emu_tensor_load(u32 to, const void *map, const int *at, const int *offset, u32 barrier_address,
                      u32 ranks);
-void emu_tensor_store(const void *map, const int *at, u32 from);
-void emu_bulk_commit(void);
-void emu_bulk_wait(int pending);
 
 __attribute__((const)) u16 emu_narrow(float value, emu_type type);
 __attribute__((const)) float emu_widen(u32 bits, emu_type type);
 void emu_load_matrices(u32 *registers, u32 address, int count, int transpose);
 void emu_store_matrices(u32 address, const u32 *registers, int count, int transpose);
-u32 emu_transpose_matrix(u32 value);
 /* m16n8 with `depth` terms. */
 void emu_mma(float *d, const u32 *a, const u32 *b, int depth, emu_type type);
 void emu_mma_f64(double *d, const double *a, const double *b, int depth);

@@ -77,7 +77,6 @@ void emu_fault(const char *format, ...) {
 
 static void retire(void) {
     const u32 bit = 1U << current->index % 32;
-    if (current->stores.first) emu_fault("returns before its bulk stores have read shared memory");
     current->warp->alive &= ~bit;
     current->warp->ready &= ~bit;
     current->block->alive--;
@@ -136,7 +135,6 @@ static void start_block(int rank, emu_triple cluster) {
         }
         w->ready = w->alive |= 1U << i % 32;
         queue_clear(&t->copies);
-        queue_clear(&t->stores);
         t->warp = w;
         t->block = b;
         t->index = i;

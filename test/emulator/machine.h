@@ -41,7 +41,7 @@ typedef struct thread {
     collective *action;
     void *operand;
     int votes, cluster_phase;
-    queue copies, stores;
+    queue copies;
 } thread;
 
 typedef struct warp {

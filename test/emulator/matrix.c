@@ -48,20 +48,6 @@ void emu_store_matrices(u32 address, const u32 *registers, int count, int transp
                       &(movement){(u32 *)registers, address, count, transpose, true});
 }
 
-static void transpose(void *const lanes[32]) {
-    u16 before[64];
-    for (size_t lane = 0; lane < 32; lane++) memcpy(&before[2 * lane], lanes[lane], 4);
-    for (int lane = 0; lane < 32; lane++) {
-        const int place = lane % 4 * 16 + lane / 4;
-        *(u32 *)lanes[lane] = before[place] | (u32)before[place + 8] << 16;
-    }
-}
-
-u32 emu_transpose_matrix(u32 value) {
-    gather_whole_warp(transpose, &value);
-    return value;
-}
-
 /* One warp's product, unpacked. */
 typedef struct product {
     int columns, depth;

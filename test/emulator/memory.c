@@ -131,7 +131,7 @@ static void warn_of_nan(const char *cause, u32 address) {
     static const module *warned;
     if (warned == running.function->module) return;
     warned = running.function->module;
-    fprintf(stderr, "emulator: note: %s: wgmma or a bulk store gets NaN at shared offset %d: %s\n",
+    fprintf(stderr, "emulator: note: %s: wgmma gets NaN at shared offset %d: %s\n",
             running.function->name, (int)address - SHARED_START, cause);
 }
 

@@ -61,18 +61,16 @@ static bool try_barrier(block *where, barrier *b) {
     return true;
 }
 
-int emu_barrier(int id, int threads, int waits, int vote) {
+int emu_barrier(int id, int threads, int vote) {
     if (id < 0 || id >= NAMED_BARRIERS || threads % 32 || threads > running.threads + 31)
         emu_fault("there is no barrier %d for %d threads", id, threads);
     barrier *b = &current->block->barriers[id];
     if (b->arrived > 0 && b->expected != threads)
         emu_fault("barrier %d is in use for %d threads, not %d", id, b->expected, threads);
-    /* The hardware counts warps, so no lane arrives twice before the others arrive once. */
-    if (!waits) emu_exchange_lanes(~0U, &(emu_exchange){0});
     b->expected = threads;
     b->arrived++;
     b->votes += vote != 0;
-    if (!try_barrier(current->block, b) && waits) block_on(b, "barrier", (u32)id);
+    if (!try_barrier(current->block, b)) block_on(b, "barrier", (u32)id);
     return current->votes;
 }
 

@@ -22,8 +22,8 @@ static const sample samples[] = {
      7},
     {"copy_async<4>(s + 4 * t, data + 7, 4); copy_commit(); copy_wait<1>(); *data = *shared;", NULL,
      NAN_BITS},
-    {"if (t) return; mbarrier_init(s + 16, 1); mbarrier_arrive_expect(s + 16, 16);"
-     "bulk_load(s, data + 4, 16, s + 16); mbarrier_wait(s + 16, 0); *data = *shared;",
+    {"if (t) return; mbarrier_init(s + 16, 1); copy_async<4>(s, data + 4, 4);"
+     "mbarrier_arrive_after_copies(s + 16); mbarrier_wait(s + 16, 0); *data = *shared;",
      NULL, 4},
     {"ONES; fence_async_proxy(); PRODUCT; wgmma_wait<0>(); data[t] = d[0];", NULL, 16},
     {"ONES; fence_async_proxy(); PRODUCT; data[t] = d[0];", NULL, 0},

@@ -108,14 +108,12 @@ inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c);
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 #define fmaf __builtin_fmaf
 #define __fmaf_rn __builtin_fmaf
-#define __expf expf
 #define ldexp __builtin_ldexp
 #define ldexpf __builtin_ldexpf
 #define ilogb __builtin_ilogb
 #define isfinite __builtin_isfinite
 #define isnan __builtin_isnan
 #define isinf __builtin_isinf
-inline float __fdividef(float a, float b) { return a / b; }
 inline float __frcp_rn(float a) { return 1 / a; }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __fadd_rn(float a, float b) { return a + b; }
@@ -189,7 +187,7 @@ inline void *__cvta_shared_to_generic(size_t at) {
 
 /* Barriers, votes and shuffles. */
 
-inline int __syncthreads_count(int vote) { return emu_barrier(0, 0, 1, vote); }
+inline int __syncthreads_count(int vote) { return emu_barrier(0, 0, vote); }
 inline int __syncthreads_or(int vote) { return __syncthreads_count(vote) > 0; }
 inline int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0; }
 inline void __syncthreads() { __syncthreads_count(0); }

@@ -22,14 +22,20 @@ inline u32 round_to_tf32(u32 bits) {
 }
 inline float f16_to_float(u16 bits) { return emu_widen(bits, EMU_F16); }
 
+inline float flushed(float value) {
+    return fabs(value) < 0x1p-126F ? copysign(0.0F, value) : value;
+}
+inline float quick_exp2(float value) { return flushed(__builtin_exp2f(value)); }
+inline float quick_reciprocal(float value) { return flushed(1 / flushed(value)); }
+
 inline u32 dynamic_shared() { return 1024; }
 inline void *shared_pointer(u32 address) { return __cvta_shared_to_generic(address); }
 #define dynamic_shared_memory ((char *)shared_pointer(dynamic_shared()))
-inline void barrier_sync(int id, int threads) { emu_barrier(id, threads, 1, 0); }
-inline void barrier_arrive(int id, int threads) { emu_barrier(id, threads, 0, 0); }
+inline void barrier_sync(int id, int threads) { emu_barrier(id, threads, 0); }
 inline void prefetch_l2(const void *) {}
 template <int COUNT> void pin(float *) {}
 inline u32 opaque(u32 value) { return value; }
+template <typename T> T *as_global(T *pointer) { return pointer; }
 template <typename T> T *opaque(T *pointer) { return pointer; }
 inline void wait_for_previous_kernel() { emu_wait_for_previous_kernel(); }
 inline void let_next_kernel_start() {}
@@ -40,7 +46,6 @@ template <bool TRANSPOSE> void load_matrices(u32 *r, u32 address) {
 template <bool TRANSPOSE> void load_two_matrices(u32 *r, u32 address) {
     emu_load_matrices(r, address, 2, TRANSPOSE);
 }
-inline u32 transpose_matrix(u32 r) { return emu_transpose_matrix(r); }
 
 #if __CUDA_ARCH__ >= 800
 
@@ -65,23 +70,17 @@ template <bool TRANSPOSE> void store_matrices(u32 address, const u32 *r) {
 inline void fence_async_proxy() { emu_fence_async_proxy(); }
 inline bool elect_one() { return __syncwarp(), threadIdx.x % 32 == 0; }
 
-inline u32 cluster_rank() { return emu_cluster_rank(); }
 inline void cluster_sync() { emu_cluster_arrive(), emu_cluster_wait(); }
-inline void *cluster_pointer(u32 address, u32 rank) { return emu_shared_pointer(address, rank); }
 
 inline void mbarrier_init(u32 barrier, int arrivals) { emu_mbarrier_init(barrier, arrivals); }
 inline void mbarrier_arrive_at(u32 barrier, u32 rank) { emu_mbarrier_arrive(barrier, rank, 1, 0); }
-inline void mbarrier_arrive(u32 barrier) { mbarrier_arrive_at(barrier, cluster_rank()); }
+inline void mbarrier_arrive(u32 barrier) { mbarrier_arrive_at(barrier, emu_cluster_rank()); }
 inline void mbarrier_arrive_expect(u32 barrier, u32 bytes) {
-    emu_mbarrier_arrive(barrier, cluster_rank(), 1, bytes);
+    emu_mbarrier_arrive(barrier, emu_cluster_rank(), 1, bytes);
 }
 inline void mbarrier_arrive_after_copies(u32 barrier) { emu_mbarrier_arrive_after_copies(barrier); }
 inline void mbarrier_wait(u32 barrier, u32 parity) { emu_mbarrier_wait(barrier, parity); }
 
-inline void bulk_load(u32 to, const void *from, u32 bytes, u32 barrier) {
-    emu_bulk_load(to, from, bytes, barrier);
-}
-inline void bulk_store(void *to, u32 from, u32 bytes) { emu_bulk_store(to, from, bytes); }
 inline void tensor_map_prefetch(const tensor_map *) {}
 inline void tensor_load_multicast(u32 to, const tensor_map *map, const int *at, u32 barrier,
                                   u16 blocks) {
@@ -89,16 +88,11 @@ inline void tensor_load_multicast(u32 to, const tensor_map *map, const int *at, 
 }
 inline void tensor_load_im2col(u32 to, const tensor_map *map, const int *at, const int *offset,
                                u32 barrier) {
-    emu_tensor_load(to, map, at, offset, barrier, 1 << cluster_rank());
+    emu_tensor_load(to, map, at, offset, barrier, 1 << emu_cluster_rank());
 }
 inline void tensor_load(u32 to, const tensor_map *map, const int *at, u32 barrier) {
     tensor_load_im2col(to, map, at, nullptr, barrier);
 }
-inline void tensor_store(const tensor_map *map, const int *at, u32 from) {
-    emu_tensor_store(map, at, from);
-}
-inline void bulk_commit() { emu_bulk_commit(); }
-template <int PENDING> void bulk_wait_read() { emu_bulk_wait(PENDING); }
 
 #endif
 #if __CUDA_ARCH__ == 900

@@ -8,7 +8,6 @@
 #include "cuda/kernel/tensor_map.cuh"
 
 enum {
-
     CHANWISE_BATCH = 4,         /* table entries that a thread reads at once */
     CHANWISE_MATRIX_PITCH = 76, /* sums from one matrix's 9 diagonals to the next, in other banks */
 };
@@ -37,7 +36,7 @@ typedef struct chanwise_arguments {
     vox_divisor blocks[4]; /* along channels, width, height and depth; then comes the batch */
     int run;               /* the steps along depth in which a block completes outputs */
     int size[3];           /* the output's */
-    int filter, ring, out, out_table; /* offsets in shared memory */
+    int filter, terms, ring, out, out_table; /* offsets in shared memory */
     int stages, stage_bytes;
     int out_row_pitch, out_channel_pitch; /* of a banded kernel's sums, in bytes */
     int out_bytes;                        /* of one plane of them */

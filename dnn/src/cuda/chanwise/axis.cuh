@@ -7,44 +7,32 @@
 #ifndef VOX_CUDA_CHANWISE_AXIS_CUH
 #define VOX_CUDA_CHANWISE_AXIS_CUH
 
-#include "common/conv.cuh"
-
-#ifdef __CUDACC__
-#define CHANWISE_CONSTEXPR VOX_INLINE constexpr
-#else
-#define CHANWISE_CONSTEXPR VOX_INLINE
-#endif
+#include "cuda/kernel/divisor.cuh"
 
 typedef struct chanwise_axis {
     int taps, down, up, dilation, pad;
 } chanwise_axis;
 
-CHANWISE_CONSTEXPR int floor_div(int a, int b) { return a / b - (a % b < 0); }
-CHANWISE_CONSTEXPR int ceil_div(int a, int b) { return a / b + (a % b > 0); }
-CHANWISE_CONSTEXPR int round_up(int a, int b) { return ceil_div(a, b) * b; }
-
 /* The first source index that outputs from 0 on can read. */
-CHANWISE_CONSTEXPR int first_source(chanwise_axis axis) { return ceil_div(-axis.pad, axis.up); }
+VOX_CONSTEXPR int first_source(chanwise_axis axis) { return ceil_div(-axis.pad, axis.up); }
 
 /* How far the source moves over `outputs` outputs, a multiple of `up`. */
-CHANWISE_CONSTEXPR int advance(chanwise_axis axis, int outputs) {
-    return outputs / axis.up * axis.down;
-}
+VOX_CONSTEXPR int advance(chanwise_axis axis, int outputs) { return outputs / axis.up * axis.down; }
 
 /* How many source indices, from first_source on, the first `outputs` outputs read. */
-CHANWISE_CONSTEXPR int reach(chanwise_axis axis, int outputs) {
+VOX_CONSTEXPR int reach(chanwise_axis axis, int outputs) {
     const int last = (outputs - 1) * axis.down + (axis.taps - 1) * axis.dilation - axis.pad;
     return floor_div(last, axis.up) - first_source(axis) + 1;
 }
 
 /* What an output reads with a tap, counted from first_source, or -1. */
-CHANWISE_CONSTEXPR int source_at(chanwise_axis axis, int output, int tap) {
+VOX_CONSTEXPR int source_at(chanwise_axis axis, int output, int tap) {
     const int position = output * axis.down + tap * axis.dilation - axis.pad;
     return position % axis.up ? -1 : position / axis.up - first_source(axis);
 }
 
 /* The tap with which an output reads that source, or -1. */
-CHANWISE_CONSTEXPR int tap_at(chanwise_axis axis, int output, int source) {
+VOX_CONSTEXPR int tap_at(chanwise_axis axis, int output, int source) {
     const int span = (source + first_source(axis)) * axis.up + axis.pad - output * axis.down;
     const int tap = span / axis.dilation;
     return span >= 0 && span % axis.dilation == 0 && tap < axis.taps ? tap : -1;
@@ -52,10 +40,10 @@ CHANWISE_CONSTEXPR int tap_at(chanwise_axis axis, int output, int source) {
 
 /* The steps of a walk along the axis from an output's first term to its last. A step takes `down`
  * source planes and completes `up` output planes. */
-CHANWISE_CONSTEXPR int lag_of(chanwise_axis axis) { return (reach(axis, axis.up) - 1) / axis.down; }
+VOX_CONSTEXPR int lag_of(chanwise_axis axis) { return (reach(axis, axis.up) - 1) / axis.down; }
 
 /* The axis with only `taps` of its taps. */
-CHANWISE_CONSTEXPR chanwise_axis with_taps(chanwise_axis axis, int taps) {
+VOX_CONSTEXPR chanwise_axis with_taps(chanwise_axis axis, int taps) {
     axis.taps = taps;
     return axis;
 }

@@ -21,6 +21,19 @@ VOX_INLINE int column_at(int place) {
  * have work throughout a step. */
 VOX_INLINE bool is_late() { return CHANNELS_FIRST && threadIdx.x & 128; }
 
+/* A lane's COUNT registers of each, oldest first. */
+template <typename T, int COUNT> struct planes_under_way {
+    T at[SLOTS][COUNT] = {};
+
+    __device__ __forceinline__ void roll() {
+#pragma unroll
+        for (int i = 0; i < SLOTS * COUNT; i++) {
+            const int slot = i / COUNT, j = i % COUNT;
+            at[slot][j] = slot < LAG ? at[slot + 1][j] : 0;
+        }
+    }
+};
+
 template <typename Format> struct planar_tile {
     static constexpr int DELAY = Format::PIXEL != 0; /* in steps */
     const chanwise_tile &tile;

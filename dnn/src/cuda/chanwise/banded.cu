@@ -46,18 +46,7 @@ struct banded_filter {
     }
 };
 
-/* The sums of the planes under way, oldest first. */
-struct plane_sums {
-    float at[SLOTS][4 * STRIPS] = {};
-
-    __device__ __forceinline__ void roll() {
-#pragma unroll
-        for (int i = 0; i < SLOTS * 4 * STRIPS; i++) {
-            const int slot = i / (4 * STRIPS), j = i % (4 * STRIPS);
-            at[slot][j] = slot < LAG ? at[slot + 1][j] : 0;
-        }
-    }
-
+struct plane_sums : planes_under_way<float, 4 * STRIPS> {
     /* One instruction takes 8 columns at two heights of the filter, and the same half of both
      * heights' matrices. So neighbouring strips share operands in the very same registers. */
     template <int HEIGHTS>
@@ -125,6 +114,10 @@ VOX_INLINE u32 sum_address(const chanwise_arguments &a, int channel, int h, int 
 
 VOX_INLINE u32 buffer_of(const chanwise_arguments &a, int step) { return (step & 1) * a.out_bytes; }
 
+VOX_INLINE staged_terms block_terms(const chanwise_arguments &a) {
+    return {dynamic_shared() + a.terms, (int)a.lanes.value};
+}
+
 constexpr int STEP_CHANNEL = CHANNELS_FIRST ? OUT_VECTOR : 1;
 constexpr int STEP_W = CHANNELS_FIRST ? 1 : OUT_VECTOR;
 
@@ -163,6 +156,9 @@ struct writer {
     const block_place &block;
     char *plane; /* the block's first output in the next plane */
     const char *residual;
+    /* Where rounds are few, each one's residual is asked for a step ahead. */
+    static constexpr bool AHEAD = HAS_RESIDUAL && UNROLLED == ROUNDS;
+    output_vector ahead[AHEAD ? ROUNDS : 1];
 
     __device__ entry &entry_at(int round) const {
         return shared<entry>(dynamic_shared() + a.out_table +
@@ -210,20 +206,27 @@ struct writer {
     }
 
     /* Has no branch, so that the compiler can spread it among the products. */
-    __device__ __forceinline__ bool write_if_finite(int round, int step, bool even_if_not) const {
+    template <bool AGAIN> __device__ __forceinline__ bool write_if_finite(int round, int step) {
         const entry at = entry_at(round);
-        const bool wanted = step >= LAG && at.offset[0] != NOWHERE;
+        const bool inside = at.offset[0] != NOWHERE, wanted = step >= LAG && inside;
         output_vector vector;
-        if (wanted) vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
+        if (AHEAD && !AGAIN)
+            vector = ahead[round];
+        else if (wanted)
+            vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
         float sums[OUT_VECTOR];
         const bool is_finite = read_vector(a, sums, buffer_of(a, step) + 4 * at.word) == 0;
         channel_terms terms[STEP_CHANNEL];
-#pragma unroll
-        for (int i = 0; i < STEP_CHANNEL; i++)
-            terms[i] = load_channel_terms(a.conv, block.channel + at.channel + i);
-        vector.store(a.conv, plane, at.offset[0], sums, terms,
-                     wanted && (is_finite || even_if_not));
+        block_terms(a).read<STEP_CHANNEL>(terms, at.channel);
+        vector.store(a.conv, plane, at.offset[0], sums, terms, wanted && (is_finite || AGAIN));
+        if (AHEAD && !AGAIN && inside && (u32)(step + 1 - LAG) < (u32)block.steps)
+            ahead[round].load_residual(step < LAG ? residual : next_residual(),
+                                       at.offset[HAS_RESIDUAL]);
         return is_finite || !wanted;
+    }
+
+    __device__ __forceinline__ const char *next_residual() const {
+        return residual + a.conv.residual.stride[2] * (SPACING * OUT_BYTES);
     }
 
     /* Returns a bit for each round that is still to be written. */
@@ -232,7 +235,7 @@ struct writer {
         plane = opaque(plane);
 #pragma unroll UNROLLED
         for (int round = 0; round < ROUNDS; round++)
-            if (!write_if_finite(round, step, false)) doubtful |= 1u << round;
+            if (!write_if_finite<false>(round, step)) doubtful |= 1u << round;
         return doubtful;
     }
 
@@ -240,11 +243,11 @@ struct writer {
 #pragma unroll 1
         for (; doubtful; doubtful &= doubtful - 1) {
             recompute(__ffs(doubtful) - 1, step);
-            write_if_finite(__ffs(doubtful) - 1, step, true);
+            write_if_finite<true>(__ffs(doubtful) - 1, step);
         }
         if (step < LAG) return;
         plane += output_of(a.conv).stride[2] * (SPACING * OUT_BYTES);
-        residual += a.conv.residual.stride[2] * (SPACING * OUT_BYTES);
+        residual = next_residual();
     }
 };
 
@@ -254,6 +257,7 @@ CHANWISE_KERNEL(chanwise_banded) {
     planes.skip_padding();
     planes.start();
     stage_filters(a, block);
+    block_terms(a).stage(a.conv, block.channel, channels_in(a, block));
 
     const worker_place worker = place_worker(a, threadIdx.x / 32);
 

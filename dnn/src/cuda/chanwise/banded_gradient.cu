@@ -4,18 +4,8 @@
 #include "cuda/chanwise/band.cuh"
 #include "cuda/chanwise/slice.cuh"
 
-/* A warp's part of y's planes under way, oldest first. */
-struct gradient_planes {
-    u32 at[SLOTS][2 * STRIPS] = {};
-
-    __device__ __forceinline__ void roll() {
-#pragma unroll
-        for (int i = 0; i < SLOTS * 2 * STRIPS; i++) {
-            const int slot = i / (2 * STRIPS), j = i % (2 * STRIPS);
-            at[slot][j] = slot < LAG ? at[slot + 1][j] : 0;
-        }
-    }
-
+/* A warp's part of y. */
+struct gradient_planes : planes_under_way<u32, 2 * STRIPS> {
     __device__ __forceinline__ void load(u32 address) {
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++)

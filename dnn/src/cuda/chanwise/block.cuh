@@ -26,7 +26,6 @@ constexpr int TAPS_D = axis_d().taps, TAPS_H = axis_h().taps, TAPS_W = axis_w().
 constexpr int TAPS = TAPS_D * TAPS_H * TAPS_W, PARTS = ceil_div(TAPS_H, PART_TAPS);
 constexpr int PLANES_IN = axis_d().down, PLANES_OUT = axis_d().up, LAG = lag_of(axis_d());
 constexpr int SLOTS = (LAG + 1) * PLANES_OUT; /* output planes under way, oldest first */
-constexpr int SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32, SUM_BYTES = sizeof(sum_t);
 /* The source channels that add up in one output channel. */
 constexpr int SUMMED = BACKWARD ? MULTIPLIER : 1;
 

@@ -132,6 +132,7 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_define(constants, "RESIDENT", layout->resident);
     vox_define(constants, "SHORT_CHAINS", job->short_chains);
     vox_define(constants, "OUT_STRIDE_W", job->problem.operand[job->output].stride[4]);
+    vox_define(constants, "RESIDUAL_STRIDE_W", job->problem.operand[VOX_RESIDUAL].stride[4]);
 }
 
 static vox_status compile(vox_plan *plan, const char *name, const vox_text *constants,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cuda/chanwise/tiling.h"
+#include "cuda/kernel/cycles.h"
 
 /* Fitted to timings of 5,800 tilings of real layers on an H100, within 10% on average. Work is in a
  * warp's instructions, and times are in clocks. */
@@ -18,7 +19,7 @@ static const struct {
         split_piece_time;
     /* Direct kernels. Products take more than one issue slot where registers share a bank. */
     double product_work, gradient_product_work, lone_product_work;
-    double read_work, widen_work, roll_work, store_work;
+    double read_work, widen_work, roll_work, store_work, finish_work;
     /* Banded kernels. */
     double banded_step_work, banded_gradient_work, turn_work, drain_work, fold_work, banded_shared;
     /* A multiprocessor's units, and a warp that runs alone. */
@@ -63,6 +64,7 @@ static const struct {
     .widen_work = 0.51,
     .roll_work = 1.37,
     .store_work = 3.1,
+    .finish_work = 1.8,
     .banded_step_work = 70.5,
     .banded_gradient_work = 2.55,
     .turn_work = 25.5,
@@ -190,6 +192,10 @@ static int read_width(const chanwise_job *job, const chanwise_format *format, in
     return format->pixel || format->skewed ? 1 : bits & -bits;
 }
 
+static double finishing_work(const chanwise_job *job) {
+    return FIT.finish_work * vox_finishing_instructions(&job->problem);
+}
+
 static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const chanwise_layout *l,
                        work *w) {
     const chanwise_axis *axis = job->axis;
@@ -209,7 +215,8 @@ static void add_direct(const chanwise_job *job, const chanwise_tiling *t, const 
     double passes = reads * read_passes(job, t, l, width * t->channels * job->bytes);
     if (!job->is_gradient) {
         const double filter_reads = l->resident ? 0 : taps * t->channels * job->sum_bytes / 16;
-        other += outputs * axis[0].up * (FIT.store_work / l->out_vector + 0.5);
+        other +=
+            outputs * axis[0].up * (FIT.store_work / l->out_vector + 0.5 + finishing_work(job));
         reads += filter_reads;
         passes += filter_reads * (job->channels_first ? 4 : 2);
     }
@@ -235,8 +242,9 @@ static void add_banded(const chanwise_job *job, const chanwise_tiling *t, const 
         w->step_shared += warps * strips * (4 * height + 2);
     } else {
         matrices += strips * depth * (job->axis[1].taps % 2) / 2;
-        w->step += warps * (ceil(4 * strips / l->out_vector) * FIT.drain_work +
-                            l->folded * FIT.fold_work * depth * height);
+        w->step +=
+            warps * (ceil(4 * strips / l->out_vector) * FIT.drain_work +
+                     4 * strips * finishing_work(job) + l->folded * FIT.fold_work * depth * height);
         w->step_shared += warps * (2 * height * (strips + 1) + 10 * strips);
         w->setup += warps * FIT.band_work * depth * height;
     }

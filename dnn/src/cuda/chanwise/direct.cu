@@ -2,8 +2,8 @@
  * of all output planes under way in registers, and its filters too if they fit.
  *
  * Constants: RESIDENT (the filters are in registers), SHORT_CHAINS (each part of the filter is
- * summed by itself, for accuracy), and OUT_STRIDE_W, the output's stride along width, which makes
- * store offsets immediate. */
+ * summed by itself, for accuracy), and OUT_STRIDE_W and RESIDUAL_STRIDE_W, strides along width,
+ * which make offsets immediate. */
 #include "cuda/chanwise/filter.cuh"
 #include "cuda/chanwise/output.cuh"
 #include "cuda/chanwise/window.cuh"
@@ -25,11 +25,11 @@ struct writer {
     static constexpr int PER_COLUMN = CHANNELS_FIRST ? CHANNELS / OUT_VECTOR : CHANNELS;
     static constexpr int PER_ROW = TILE_W / STEP_W * PER_COLUMN, VECTORS = TILE_H * PER_ROW;
     const vox_conv &conv;
-    char *plane; /* the thread's first output in the next plane */
-    const char *residual;
+    char *plane, *residual; /* the thread's first output in the next plane */
     int planes_left;
     u32 is_inside[ceil_div(VECTORS, 32)] = {}; /* a bit for each vector */
     channel_terms terms[CHANNELS];
+    output_vector vectors[VECTORS];
 
     static __device__ constexpr int column_of(int i) { return i % PER_ROW / PER_COLUMN * STEP_W; }
     static __device__ constexpr int channel_of(int i) {
@@ -54,47 +54,62 @@ struct writer {
             terms[i] = load_channel_terms(conv, min(channel + i, output_channels(conv) - 1));
     }
 
-    /* Calls use(number, row, column, channel) for each vector of a plane that is inside it. */
-    template <typename Use> __device__ __forceinline__ void for_each_vector(Use use) const {
-        u32 bits = 0;
-#pragma unroll
-        for (int i = 0; i < VECTORS; i++) {
-            if (i % 32 == 0) bits = opaque(is_inside[i / 32]);
-            if (bits & 1u << i % 32) use(i, i / PER_ROW, column_of(i), channel_of(i));
-        }
-    }
-
-    /* The residual may be the output, so the compiler would not move its loads ahead of stores. */
-    __device__ __forceinline__ void write_plane(const sum_t (&sums)[TILE_H][TILE_W][CHANNELS]) {
-        const vox_view &out = output_of(conv);
-        output_vector vectors[VECTORS];
-        if (HAS_RESIDUAL)
-            for_each_vector([&](int i, int h, int w, int c) {
-                vectors[i].load_residual(residual, view_offset(conv.residual, 0, c, 0, h, w));
-            });
+    /* Calls use(number, inside, row, column, channel) for each vector of a plane. `row` points into
+     * `view`, whose plane starts at `first`. None is inside unless the plane `exists`. */
+    template <typename Use>
+    __device__ __forceinline__ void for_each_vector(const vox_view &view, char *first, bool exists,
+                                                    Use use) const {
         char *rows[TILE_H];
 #pragma unroll
         for (int h = 0; h < TILE_H; h++)
-            rows[h] = opaque(h == 0 ? plane : rows[h - 1] + out.stride[3] * OUT_BYTES);
-        for_each_vector([&](int i, int h, int w, int c) {
+            rows[h] = opaque(h == 0 ? first : rows[h - 1] + view.stride[3] * OUT_BYTES);
+        u32 bits = 0;
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++) {
+            if (i % 32 == 0) bits = opaque(exists ? is_inside[i / 32] : 0);
+            use(i, bits & 1u << i % 32, rows[i / PER_ROW], column_of(i), channel_of(i));
+        }
+    }
+
+    __device__ __forceinline__ void fetch_residual(bool exists) {
+        if (!HAS_RESIDUAL) return;
+#pragma unroll
+        for (int i = 0; i < VECTORS; i++) vectors[i] = {};
+        for_each_vector(conv.residual, residual, exists,
+                        [&](int i, bool inside, const char *row, int w, int c) {
+                            if (inside)
+                                vectors[i].load_residual(row, c * conv.residual.stride[1] +
+                                                                  w * (i64)RESIDUAL_STRIDE_W);
+                        });
+        if (exists) residual += conv.residual.stride[2] * (SPACING * OUT_BYTES);
+    }
+
+    __device__ __forceinline__ void write_plane(const sum_t (&sums)[TILE_H][TILE_W][CHANNELS]) {
+        const vox_view &out = output_of(conv);
+        for_each_vector(out, plane, true, [&](int i, bool inside, char *row, int w, int c) {
+            const int h = i / PER_ROW;
             sum_t values[OUT_VECTOR];
 #pragma unroll
             for (int j = 0; j < OUT_VECTOR; j++)
                 values[j] = CHANNELS_FIRST ? sums[h][w][c + j] : sums[h][w + j][c];
-            vectors[i].store(conv, rows[h], c * out.stride[1] + w * (i64)OUT_STRIDE_W, values,
-                             terms + c);
+            vectors[i].store(conv, row, c * out.stride[1] + w * (i64)OUT_STRIDE_W, values,
+                             terms + c, inside);
         });
         plane += out.stride[2] * (SPACING * OUT_BYTES);
-        residual += conv.residual.stride[2] * (SPACING * OUT_BYTES);
     }
+
+    /* Comes before a step's barrier, past which ptxas cannot put off the loads. */
+    __device__ __forceinline__ void prepare(int step) { fetch_residual(step >= LAG); }
 
     /* Writes the planes that a step has completed. */
     __device__ __forceinline__ void write(const slots &sums, int step) {
         if (step < LAG) return;
 #pragma unroll
-        for (int slot = 0; slot < PLANES_OUT; slot++)
-            if (slot == 0 || (step - LAG) * PLANES_OUT + slot < planes_left)
-                write_plane(sums.at[slot]);
+        for (int slot = 0; slot < PLANES_OUT; slot++) {
+            if (slot > 0 && (step - LAG) * PLANES_OUT + slot >= planes_left) continue;
+            if (slot > 0) fetch_residual(true);
+            write_plane(sums.at[slot]);
+        }
     }
 };
 
@@ -117,6 +132,7 @@ CHANWISE_KERNEL(chanwise_direct) {
     slots sums;
 #pragma unroll 1
     for (int step = planes.begin; step < planes.end; step++) {
+        output.prepare(works ? step : -1);
         const u32 stage = planes.acquire(step);
         if (!works) continue;
         sums.roll();
@@ -135,6 +151,7 @@ CHANWISE_KERNEL(chanwise_direct) {
     }
 #pragma unroll 1
     for (int step = planes.end; step < block.steps + LAG && works; step++) {
+        output.prepare(step);
         sums.roll();
         output.write(sums, step);
     }

@@ -20,8 +20,12 @@ static int64_t direct_registers(const chanwise_job *job, const chanwise_tiling *
     const int64_t outputs = (int64_t)t->height * t->width;
     const int64_t window = vox_min(reach(job->axis[2], t->width), 2 * t->width + 8);
     const bool has_epilogue = vox_problem_features(&job->problem) & VOX_FEATURE_EPILOGUE;
-    const int64_t values = slots_of(job) * outputs * (1 + job->short_chains) + taps + window +
-                           (has_epilogue ? outputs + 4 : 0);
+    /* A stride longer than the filter leaves some of a data gradient with no terms to sum. */
+    int64_t sums = slots_of(job) * outputs;
+    for (int axis = 1; axis < 3; axis++)
+        sums = sums / job->axis[axis].up * vox_min(job->axis[axis].taps, job->axis[axis].up);
+    const int64_t values =
+        sums * (1 + job->short_chains) + taps + window + (has_epilogue ? outputs + 4 : 0);
     const int64_t row_addresses = vox_max(taps / job->axis[0].taps / job->axis[2].taps - 7, 0);
     return values * t->channels * job->sum_bytes / 4 + row_addresses + 44;
 }
@@ -32,8 +36,9 @@ static int64_t banded_registers(const chanwise_job *job, const chanwise_tiling *
     if (job->is_gradient)
         return 4 * matrices + 2 * (depth + 1) * strips + job->axis[1].taps + 19 +
                (strips > 7 ? 8 : 0);
+    const int residual = job->problem.operand[VOX_RESIDUAL].dtype ? 2 * strips + 2 : 0;
     return (folded ? 1 : 2) * matrices + 4 * depth * strips + job->axis[1].taps +
-           (t->bulk ? 33 : 41) + job->channels_first * strips / 4;
+           (t->bulk ? 33 : 41) + job->channels_first * strips / 4 + residual;
 }
 
 /* Skewed rows need a mask for each column, and two-byte copies wait in registers. */
@@ -381,8 +386,10 @@ static void reserve_for_sums(const chanwise_job *job, const chanwise_tiling *t, 
     a->out_channel_pitch = a->out_row_pitch * t->rows * t->height + (job->channels_first ? 8 : 0);
     a->out_bytes = t->lanes * a->out_channel_pitch;
     a->out = reserve(used, 2L * a->out_bytes);
-    const int entry =
-        (l->wide_offsets ? 16 : 8) * (job->problem.operand[VOX_RESIDUAL].dtype ? 2 : 1);
+    const vox_tensor *operand = job->problem.operand;
+    a->terms =
+        reserve(used, operand[VOX_BIAS].dtype || operand[VOX_SCALE].dtype ? 8L * t->lanes : 0);
+    const int entry = (l->wide_offsets ? 16 : 8) * (operand[VOX_RESIDUAL].dtype ? 2 : 1);
     a->out_table =
         reserve(used, (int64_t)ceil_div(t->width / 2, l->out_vector) * l->threads * entry);
 }

@@ -15,7 +15,7 @@ struct output_vector {
     /* `terms` are those of its first channel and any that follow. */
     __device__ __forceinline__ void store(const vox_conv &conv, char *to, i64 offset,
                                           const sum_t *sums, const channel_terms *terms,
-                                          bool wanted = true) const {
+                                          bool wanted) const {
         sum_t values[OUT_VECTOR];
 #pragma unroll
         for (int i = 0; i < OUT_VECTOR; i++)
@@ -23,6 +23,10 @@ struct output_vector {
                                unpack<OUT_DTYPE>(residual, i));
         u32 words[words_of(OUT_DTYPE, OUT_VECTOR)];
         pack<OUT_DTYPE, OUT_VECTOR>(words, values);
+        /* Inside the condition, an activation would get a branch, and overlap no other's. */
+#pragma unroll
+        for (int i = 0; i < words_of(OUT_DTYPE, OUT_VECTOR) && ACTIVATION; i++)
+            words[i] = opaque(words[i]);
         if (wanted) store_words<OUT_BYTES * OUT_VECTOR>(to + offset * OUT_BYTES, words);
     }
 };

@@ -15,7 +15,6 @@
 #endif
 
 enum {
-    SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32,
     SUMS_BIAS = IS_FILTER_GRADIENT && BIAS_DTYPE != VOX_ABSENT,
     STAGE_BYTES = image_tile::BYTES + factor_tile::BYTES,
     CHUNK_STEPS = THREADS / STEP, /* steps whose terms are worked out at once, one by each thread */

@@ -1,9 +1,21 @@
-/* Division by a run-time constant, as a multiplication. Both C11 and CUDA C. */
+/* Integer division. Both C11 and CUDA C. */
 #ifndef VOX_CUDA_KERNEL_DIVISOR_CUH
 #define VOX_CUDA_KERNEL_DIVISOR_CUH
 
 #include "common/conv.cuh"
 
+#ifdef __CUDACC__
+#define VOX_CONSTEXPR VOX_INLINE constexpr
+#else
+#define VOX_CONSTEXPR VOX_INLINE
+#endif
+
+/* `b` is positive. */
+VOX_CONSTEXPR int floor_div(int a, int b) { return a / b - (a % b < 0); }
+VOX_CONSTEXPR int ceil_div(int a, int b) { return a / b + (a % b > 0); }
+VOX_CONSTEXPR int round_up(int a, int b) { return ceil_div(a, b) * b; }
+
+/* Divides by a run-time constant with a multiplication. */
 typedef struct vox_divisor {
     unsigned value, magic, shift;
 } vox_divisor;

@@ -15,7 +15,12 @@ VOX_INLINE constexpr int bytes_of(int dtype) {
     return dtype == VOX_F64 ? 8 : dtype == VOX_F32 ? 4 : 2;
 }
 
-enum { IN_BYTES = bytes_of(IN_DTYPE), OUT_BYTES = bytes_of(OUT_DTYPE) };
+enum {
+    SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32,
+    IN_BYTES = bytes_of(IN_DTYPE),
+    OUT_BYTES = bytes_of(OUT_DTYPE),
+    SUM_BYTES = bytes_of(SUM_DTYPE),
+};
 
 /* The 32-bit words that `count` elements take. */
 VOX_INLINE constexpr int words_of(int dtype, int count) {

@@ -24,10 +24,39 @@ VOX_INLINE channel_terms load_channel_terms(const vox_conv &conv, int channel) {
     return terms;
 }
 
+/* A block's terms in shared memory: `channels` biases, then as many scales. */
+struct staged_terms {
+    u32 address;
+    int channels;
+
+    __device__ __forceinline__ void write(int place, channel_terms own) const {
+        sum_t *terms = (sum_t *)shared_pointer(address);
+        if (HAS_BIAS) terms[place] = own.bias;
+        if (HAS_SCALE) terms[channels + place] = own.scale;
+    }
+
+    /* By the whole block, whose next barrier publishes them. */
+    __device__ __forceinline__ void stage(const vox_conv &conv, int first, int count) const {
+        for (int i = threadIdx.x; (HAS_SCALE || HAS_BIAS) && i < count; i += blockDim.x)
+            write(i, load_channel_terms(conv, first + i));
+    }
+
+    /* `first` and `channels` are multiples of COUNT. */
+    template <int COUNT> __device__ __forceinline__ void read(channel_terms *to, int first) const {
+        const char *terms = (const char *)shared_pointer(address);
+        sum_t bias[COUNT], scale[COUNT];
+        if (HAS_BIAS) load_values<SUM_DTYPE, COUNT>(bias, terms, first);
+        if (HAS_SCALE) load_values<SUM_DTYPE, COUNT>(scale, terms, channels + first);
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) to[i] = {HAS_SCALE ? scale[i] : 1, HAS_BIAS ? bias[i] : 0};
+    }
+};
+
 VOX_INLINE sum_t activate(sum_t v, sum_t slope) {
     if (ACTIVATION == VOX_RELU) return v < 0 ? 0 : v;
     if (ACTIVATION == VOX_LEAKY_RELU) return v < 0 ? v * slope : v;
-    if (ACTIVATION == VOX_SILU && OUT_BYTES == 2) return __fdividef(v, 1 + __expf(-v));
+    if (ACTIVATION == VOX_SILU && OUT_BYTES == 2)
+        return v * quick_reciprocal(1 + quick_exp2((float)v * -1.44269504F));
     if (ACTIVATION == VOX_SILU) return v / (1 + exp(-v));
     if (ACTIVATION == VOX_GELU) return v / 2 * erfc(v * (sum_t)-0.70710678118654752440);
     return v;

@@ -67,6 +67,18 @@ VOX_INLINE float f16_to_float(u16 bits) {
     return value;
 }
 
+/* One instruction each, good to 2 ulp. Subnormal operands and results become zero. */
+
+VOX_INLINE float quick_exp2(float value) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+
+VOX_INLINE float quick_reciprocal(float value) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+    return value;
+}
+
 /* Shared memory. */
 
 extern __shared__ __align__(1024) char dynamic_shared_memory[];
@@ -79,10 +91,6 @@ VOX_INLINE void *shared_pointer(u32 address) { return __cvta_shared_to_generic(a
 /* A named barrier, 1 to 15, among `threads` threads. */
 VOX_INLINE void barrier_sync(int id, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
-}
-
-VOX_INLINE void barrier_arrive(int id, int threads) {
-    asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
 VOX_INLINE void prefetch_l2(const void *address) {
@@ -102,10 +110,15 @@ VOX_INLINE u32 opaque(u32 value) {
     return value;
 }
 
-template <typename T> VOX_INLINE T *opaque(T *pointer) {
-    asm volatile("" : "+l"(pointer));
+/* Tells the compiler what it cannot see: that this points to global memory. */
+template <typename T> VOX_INLINE T *as_global(T *pointer) {
     __builtin_assume(__isGlobal(pointer));
     return pointer;
+}
+
+template <typename T> VOX_INLINE T *opaque(T *pointer) {
+    asm volatile("" : "+l"(pointer));
+    return as_global(pointer);
 }
 
 /* Kernels that overlap their predecessor in the stream: see vox_launch.overlaps_previous. */
@@ -148,11 +161,6 @@ template <bool TRANSPOSE> VOX_INLINE void load_two_matrices(u32 *r, u32 address)
                      : "=r"(r[0]), "=r"(r[1])
                      : "r"(address)
                      : "memory");
-}
-
-VOX_INLINE u32 transpose_matrix(u32 r) {
-    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(r));
-    return r;
 }
 
 #if __CUDA_ARCH__ >= 800
@@ -278,22 +286,8 @@ VOX_INLINE void mbarrier_wait(u32 barrier, u32 parity) {
                  : "memory");
 }
 
-/* Bulk copies. Addresses and sizes are multiples of 16 bytes; a box in shared memory starts at a
- * multiple of 128. Tensor maps here have rank 5, and coordinates are innermost first. */
-
-VOX_INLINE void bulk_load(u32 to, const void *from, u32 bytes, u32 barrier) {
-    asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-            "r"(to),
-        "l"(from), "r"(bytes), "r"(barrier)
-        : "memory");
-}
-
-VOX_INLINE void bulk_store(void *to, u32 from, u32 bytes) {
-    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" ::"l"(to), "r"(from),
-                 "r"(bytes)
-                 : "memory");
-}
+/* Bulk copies. A box in shared memory starts at a multiple of 128 bytes. Tensor maps here have
+ * rank 5, and coordinates are innermost first. */
 
 VOX_INLINE void tensor_map_prefetch(const tensor_map *map) {
     asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
@@ -317,38 +311,10 @@ VOX_INLINE void tensor_load_im2col(u32 to, const tensor_map *map, const int *at,
         : "memory");
 }
 
-VOX_INLINE void tensor_store(const tensor_map *map, const int *at, u32 from) {
-    asm volatile(
-        "cp.async.bulk.tensor.5d.global.shared::cta.bulk_group [%0, {%2,%3,%4,%5,%6}], [%1];" ::"l"(
-            map),
-        "r"(from), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "r"(at[4])
-        : "memory");
-}
-
-VOX_INLINE void bulk_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
-
-/* Waits until all but the latest PENDING groups of stores have read their shared memory. */
-template <int PENDING> VOX_INLINE void bulk_wait_read() {
-    asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
-}
-
 /* Clusters. */
-
-VOX_INLINE u32 cluster_rank() {
-    u32 rank;
-    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-    return rank;
-}
 
 VOX_INLINE void cluster_sync() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-/* For plain loads and stores in the shared memory of block `rank`. */
-VOX_INLINE void *cluster_pointer(u32 address, u32 rank) {
-    void *pointer;
-    asm("mapa.u64 %0, %1, %2;" : "=l"(pointer) : "l"(shared_pointer(address)), "r"(rank));
-    return pointer;
 }
 
 VOX_INLINE void mbarrier_arrive_at(u32 barrier, u32 rank) {

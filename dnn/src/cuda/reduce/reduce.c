@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-enum { GROUP_AXIS = 5, BIAS_COLUMNS = 8, MOST_WAYS = 32, BIAS_BLOCKS = 2048 };
+#include "cuda/kernel/stage.h"
+
+enum { GROUP_AXIS = 5, BIAS_COLUMNS = 8, MOST_WAYS = 32, BIAS_BLOCKS = 1024 };
 
 static const double OVERLAPPED_LAUNCH_SECONDS = 2e-6, CACHE_SPEEDUP = 2;
 
@@ -18,10 +20,34 @@ static const vox_tensor *output_of(const vox_problem *problem) {
     return &problem->operand[vox_problem_output(problem)];
 }
 
-/* The blocks of sum_bias that cover the channels. */
-static int64_t bias_channel_blocks(const vox_problem *problem) {
-    const vox_tensor *y = &problem->operand[VOX_Y];
-    return vox_ceil_div(y->size[1], y->stride[1] == 1 ? 32 : 1);
+/* How sum_bias reads y. A warp takes a piece of a row at a time. */
+typedef struct bias_walk {
+    vox_tensor y;      /* with as many of its pixels along the width as are evenly spaced */
+    bool across;       /* a vector holds channels, and not pixels */
+    int vector, lanes; /* `lanes` differ in channel */
+    int64_t channel_blocks, row_pieces, pieces;
+} bias_walk;
+
+static bias_walk bias_walk_of(const vox_problem *problem) {
+    static const int outer[] = {3, 2, 0};
+    bias_walk walk = {problem->operand[VOX_Y], .lanes = 1};
+    int64_t *size = walk.y.size, *stride = walk.y.stride;
+    for (int i = 0; i < 3; i++) {
+        if (size[4] == 1) stride[4] = stride[outer[i]];
+        if (stride[outer[i]] != size[4] * stride[4]) continue;
+        size[4] *= size[outer[i]];
+        size[outer[i]] = 1;
+    }
+    walk.across = stride[1] == 1 && size[1] > 1;
+    walk.vector = vox_widest_access(&walk.y, !walk.across, 0);
+    const int channels = walk.across ? walk.vector : 1;
+    while (walk.across && walk.lanes < 32 && (int64_t)walk.lanes * channels < size[1])
+        walk.lanes *= 2;
+    walk.channel_blocks = vox_ceil_div(size[1], (int64_t)walk.lanes * channels);
+    walk.row_pieces =
+        vox_ceil_div(size[4], VOX_BIAS_LOADS * 32 / walk.lanes * walk.vector / channels);
+    walk.pieces = size[0] * size[2] * size[3] * walk.row_pieces;
+    return walk;
 }
 
 vox_partials vox_partials_dense(const vox_problem *problem, vox_layout layout, int slices,
@@ -32,9 +58,9 @@ vox_partials vox_partials_dense(const vox_problem *problem, vox_layout layout, i
     if (problem->pass == VOX_BACKWARD_FILTER)
         partials.group_stride = partials.slice_stride / problem->groups;
     if (!has_bias_gradient(problem)) return partials;
-    const int64_t *y = problem->operand[VOX_Y].size;
-    const int64_t own_slices = vox_min(vox_ceil_div(y[0] * y[2] * y[3], VOX_REDUCE_THREADS / 32),
-                                       vox_ceil_div(BIAS_BLOCKS, bias_channel_blocks(problem)));
+    const bias_walk walk = bias_walk_of(problem);
+    const int64_t own_slices = vox_min(vox_ceil_div(walk.pieces, VOX_REDUCE_THREADS / 32),
+                                       vox_ceil_div(BIAS_BLOCKS, walk.channel_blocks));
     partials.has_bias_sums = bias_slices > 0;
     partials.bias_slices = bias_slices > 0 ? bias_slices : (int)vox_max(own_slices, 1);
     partials.bias_offset = slices * partials.slice_stride;
@@ -52,12 +78,13 @@ double vox_reduce_seconds(const vox_device *device, const vox_problem *problem,
                           const vox_partials *partials) {
     const vox_tensor *y = &problem->operand[VOX_Y];
     const double outputs = (double)vox_tensor_elements(output_of(problem));
-    const double bytes = outputs * (partials->slices + 2) * sum_bytes(problem);
+    const double bytes =
+        partials->slices ? outputs * (partials->slices + 2) * sum_bytes(problem) : 0;
     const double cached = fmin(bytes, (double)device->info.cache_bytes / 2);
     double seconds = OVERLAPPED_LAUNCH_SECONDS +
                      (bytes - cached + cached / CACHE_SPEEDUP) / device->info.bytes_per_s;
     if (has_bias_gradient(problem) && !partials->has_bias_sums)
-        seconds += device->launch_seconds + 2 * (double)vox_tensor_elements(y) *
+        seconds += device->launch_seconds + (double)vox_tensor_elements(y) *
                                                 (double)vox_dtype_size(y->dtype) /
                                                 device->info.bytes_per_s;
     return seconds;
@@ -100,12 +127,34 @@ static int ways_of(const vox_device *device, int64_t columns, int slices) {
     return ways;
 }
 
+static vox_status prepare_bias(vox_plan *plan, vox_reduce *reduce) {
+    const bias_walk walk = bias_walk_of(vox_plan_problem(plan));
+    vox_bias_rows *rows = &reduce->shape.bias_rows;
+    *rows = (vox_bias_rows){.row_pieces = walk.row_pieces, .pieces = walk.pieces};
+    for (int i = 0; i < 5; i++) rows->size[i] = walk.y.size[i], rows->stride[i] = walk.y.stride[i];
+    reduce->bias_launch = (vox_launch){
+        .grid = {(unsigned)walk.channel_blocks, (unsigned)reduce->shape.partials.bias_slices},
+        .threads = VOX_REDUCE_THREADS,
+        .shared_bytes = sizeof(double) * VOX_REDUCE_THREADS * walk.vector,
+    };
+    vox_text constants = {0};
+    vox_define(&constants, "IN_DTYPE", walk.y.dtype);
+    vox_define(&constants, "OUT_DTYPE", walk.y.dtype);
+    vox_define(&constants, "ACROSS", walk.across);
+    vox_define(&constants, "VECTOR", walk.vector);
+    vox_define(&constants, "LANES", walk.lanes);
+    const vox_status status = vox_cuda_kernel(plan, "cuda/reduce/sum_bias.cu", "sum_bias",
+                                              &constants, &reduce->bias_kernel);
+    vox_text_free(&constants);
+    return status;
+}
+
 vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_reduce *reduce) {
     const vox_problem *problem = vox_plan_problem(plan);
     axis sorted[VOX_REDUCE_AXES];
     sort_axes(problem, partials, sorted);
     const int vector = vector_of(problem, partials, sorted);
-    *reduce = (vox_reduce){.shape = {.partials = *partials, .columns = 1}};
+    *reduce = (vox_reduce){.shape = {.partials = *partials, .columns = partials->slices > 0}};
     vox_reduce_shape *shape = &reduce->shape;
     int order = 0;
     for (int place = 0; place < VOX_REDUCE_AXES; place++) {
@@ -122,11 +171,6 @@ vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_
         .shared_bytes = 16 * VOX_REDUCE_THREADS,
         .overlaps_previous = true,
     };
-    reduce->bias_launch = (vox_launch){
-        .grid = {(unsigned)bias_channel_blocks(problem), (unsigned)partials->bias_slices},
-        .threads = VOX_REDUCE_THREADS,
-        .shared_bytes = 16 * VOX_REDUCE_THREADS,
-    };
 
     static const char file[] = "cuda/reduce/reduce.cu";
     vox_text constants = {0};
@@ -134,9 +178,9 @@ vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_
     vox_define(&constants, "VECTOR", vector);
     vox_define(&constants, "ORDER", order);
     vox_status status = vox_cuda_kernel(plan, file, "reduce", &constants, &reduce->kernel);
-    if (status == VOX_OK && biases > 0 && !partials->has_bias_sums)
-        status = vox_cuda_kernel(plan, file, "sum_bias", &constants, &reduce->bias_kernel);
     vox_text_free(&constants);
+    if (status == VOX_OK && biases > 0 && !partials->has_bias_sums)
+        return prepare_bias(plan, reduce);
     return status;
 }
 

@@ -6,7 +6,7 @@
 #include "cuda/kernel/epilogue.cuh"
 #include "cuda/reduce/reduce.cuh"
 
-enum { THREADS = VOX_REDUCE_THREADS, SUM_DTYPE = IN_DTYPE == VOX_F64 ? VOX_F64 : VOX_F32 };
+enum { THREADS = VOX_REDUCE_THREADS };
 
 VOX_INLINE constexpr int axis_at(int place) { return ORDER >> 3 * place & 7; }
 
@@ -97,33 +97,3 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         else
             store_output(a.conv, sum[i], at[0], at[1], at[2], at[3], at[4]);
 }
-
-#if PASS == 2 && BIAS_DTYPE
-
-/* Bias slice blockIdx.y, from its share of y's rows. A block takes 32 channels where those are
- * adjacent, and else one. */
-extern "C" __global__ void __launch_bounds__(THREADS)
-    sum_bias(const __grid_constant__ vox_reduce_argument a) {
-    const vox_conv &conv = a.conv;
-    const int columns = conv.y.stride[1] == 1 ? 32 : 1, channels = conv.groups * conv.k;
-    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-    const i64 k = (i64)blockIdx.x * columns + lane % columns;
-    const i64 planes = (i64)conv.batch * conv.out[0], rows = planes * conv.out[1];
-    double total = 0;
-    for (i64 row = blockIdx.y * (THREADS / 32) + warp; row < rows && k < channels;
-         row += gridDim.y * (THREADS / 32)) {
-        const i64 plane = row / conv.out[1];
-        const i64 first = view_offset(conv.y, (int)(plane / conv.out[0]), (int)k,
-                                      (int)(plane % conv.out[0]), (int)(row % conv.out[1]), 0);
-#pragma unroll 8
-        for (i64 w = lane / columns; w < conv.out[2]; w += 32 / columns)
-            total += load_value<IN_DTYPE>(conv.y.data, first + w * conv.y.stride[4]);
-    }
-    for (int step = 16; step >= columns; step /= 2) total += __shfl_xor_sync(~0u, total, step);
-    sum_t sum = (sum_t)total;
-    add_ways<1>(&sum, THREADS / 32);
-    if ((int)threadIdx.x < columns && k < channels)
-        ((sum_t *)a.sums)[a.shape.partials.bias_offset + (i64)blockIdx.y * channels + k] = sum;
-}
-
-#endif

@@ -18,7 +18,13 @@ typedef struct vox_partials {
     long long bias_offset;
 } vox_partials;
 
-enum { VOX_REDUCE_THREADS = 256, VOX_REDUCE_AXES = 6 };
+enum { VOX_REDUCE_THREADS = 256, VOX_REDUCE_AXES = 6, VOX_BIAS_LOADS = 8 };
+
+/* y as sum_bias walks it. A piece of a row is VOX_BIAS_LOADS loads by each lane of a warp. */
+typedef struct vox_bias_rows {
+    long long size[5], stride[5];
+    long long row_pieces, pieces;
+} vox_bias_rows;
 
 typedef struct vox_reduce_shape {
     vox_partials partials;
@@ -26,6 +32,7 @@ typedef struct vox_reduce_shape {
     long long columns;              /* their product */
     int ways;                       /* threads that share one column's slices */
     unsigned output_blocks;         /* the blocks after these add the bias gradient */
+    vox_bias_rows bias_rows;
 } vox_reduce_shape;
 
 typedef struct vox_reduce_argument {

@@ -10,7 +10,8 @@
 /* Slices with no gaps, in the output's sizes and that layout; for a filter VOX_NDHWC is
  * [group][k][depth][height][width][c]. Change `stride` afterwards for another order. If the problem
  * has a bias gradient, `bias_slices` slices of it follow. 0 leaves the bias gradient to
- * vox_reduce_run, which then reads y once more. */
+ * vox_reduce_run, which then reads y once more. With no `slices`, it makes the bias gradient alone.
+ */
 vox_partials vox_partials_dense(const vox_problem *problem, vox_layout layout, int slices,
                                 int bias_slices);
 

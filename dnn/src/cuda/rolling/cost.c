@@ -138,14 +138,6 @@ static demand demand_of_load(const rolling_job *job, const rolling_tiling *t) {
     return d;
 }
 
-static double finishing_instructions(const vox_problem *problem) {
-    static const int activations[] = {
-        [VOX_RELU] = 2, [VOX_LEAKY_RELU] = 2, [VOX_SILU] = 8, [VOX_GELU] = 40};
-    const vox_tensor *operand = problem->operand;
-    return activations[problem->activation] + !!operand[VOX_BIAS].dtype +
-           !!operand[VOX_SCALE].dtype + 2 * !!operand[VOX_RESIDUAL].dtype;
-}
-
 static demand demand_of_stores(const rolling_job *job, const rolling_tiling *t) {
     const rolling_shape *s = &t->shape;
     const vox_tensor *output = &job->problem.operand[job->output];
@@ -170,7 +162,7 @@ static demand demand_of_stores(const rolling_job *job, const rolling_tiling *t) 
     return (demand){.shared = FIT.store_line * lines + FIT.store_sector * sectors,
                     .issue = FIT.store_issue * stores +
                              FIT.sum_issue * outputs * (0.5 + s->repairs) +
-                             FIT.finish_issue * outputs * finishing_instructions(&job->problem),
+                             FIT.finish_issue * outputs * vox_finishing_instructions(&job->problem),
                     .cache = FIT.write_sector * sectors + FIT.write_line * lines +
                              FIT.shared_sector * blocks_shared(tile, 32) +
                              FIT.shared_line * blocks_shared(tile, 64)};

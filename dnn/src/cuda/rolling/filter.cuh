@@ -66,13 +66,7 @@ VOX_INLINE void load_filter(const rolling_argument &argument) {
         for (unsigned i = threadIdx.x; i < FILTER_UNITS / PIECES; i += THREADS)
             pack_unit(argument.conv, (char *)shared_pointer(dynamic_shared()), i);
     }
-    const channel_range outputs = slice_outputs();
-    float *terms = (float *)shared_pointer(dynamic_shared() + TERMS_START);
-    for (int i = threadIdx.x; (HAS_SCALE || HAS_BIAS) && i < outputs.count; i += THREADS) {
-        const channel_terms own = load_channel_terms(argument.conv, outputs.first + i);
-        terms[i] = own.bias;
-        terms[S.channels + i] = own.scale;
-    }
+    slice_terms().stage(argument.conv, slice_outputs().first, slice_outputs().count);
 }
 
 #endif

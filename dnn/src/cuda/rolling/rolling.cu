@@ -87,8 +87,11 @@ VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigne
     u64 spoiled = 0; /* a bit for each step with a sum that is not finite */
 #pragma unroll 1
     for (int step = item.first; step < item.end; step++) {
-        if constexpr (HAS_RESIDUAL)
+        if constexpr (HAS_RESIDUAL) {
             if (step >= item.begin) out.fetch_residual(conv, step);
+            if (PREFETCHES && step + 1 >= item.begin && step + 1 < item.end)
+                out.prefetch_residual(conv, step + 1);
+        }
 #pragma unroll 1
         for (unsigned stage = 0; stage < STEP_STAGES; stage++) {
             if (source_plane(conv, step, stage) != VOX_ZERO_SOURCE)

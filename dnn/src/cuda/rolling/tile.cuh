@@ -49,6 +49,8 @@ VOX_INLINE channel_range slice_outputs() {
     return {first_group() * S.output_channels + before, min(S.channels, left)};
 }
 
+VOX_INLINE staged_terms slice_terms() { return {dynamic_shared() + TERMS_START, S.channels}; }
+
 /* An instruction multiplies chunks far apart, so that the second always lies after the first. An
  * odd chunk is paired with itself. */
 VOX_INLINE int chunk_of(int instruction, int half) {

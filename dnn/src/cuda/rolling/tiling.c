@@ -32,7 +32,6 @@ rolling_job rolling_job_of(const vox_device *device, const vox_problem *problem)
     return job;
 }
 
-static int floor_div(int a, int b) { return a / b - (a % b < 0); }
 static int reach_of(const rolling_axis *axis) { return (axis->taps - 1) * axis->dilation; }
 
 static rolling_axis bare_axis(const vox_problem *problem, int index, int outputs) {

@@ -9,6 +9,8 @@ enum {
     ROW_OUTPUTS = S.patches * S.values, /* of a thread, in a row of cells */
     STEP_OUTPUTS = S.depth.outputs * S.stacks * 2 * ROW_OUTPUTS,
     RESIDUAL_WORDS = words_of(OUT_DTYPE, S.residual_vector),
+    /* So few products cannot hide a trip to memory, so the residual comes to L2 a step early. */
+    PREFETCHES = !S.planar && STEP_STAGES * S.chunks <= 12,
 };
 
 /* One of the outputs that a step finishes, numbered in the order in which they are stored. */
@@ -88,43 +90,52 @@ struct writer {
                p.channel * channel;
     }
 
-    __device__ __forceinline__ void fetch_residual(const vox_conv &conv, int step) {
+    /* Calls use(number, exists, address) for each access to a step's residual. */
+    template <typename Use>
+    __device__ __forceinline__ void for_each_residual(const vox_conv &conv, int step,
+                                                      Use use) const {
         const bounds b = bounds_of(conv, step);
         const char *from = corner_of(conv.residual, b);
 #pragma unroll
         for (int i = 0; i < STEP_OUTPUTS / S.residual_vector; i++) {
             const place p = place_of(conv, b, i * S.residual_vector);
+            use(i, p.exists, from + OUT_BYTES * offset_of<S.residual_vector>(conv.residual, p));
+        }
+    }
+
+    __device__ __forceinline__ void prefetch_residual(const vox_conv &conv, int step) const {
+        for_each_residual(conv, step, [](int, bool exists, const char *from) {
+            if (exists) prefetch_l2(from);
+        });
+    }
+
+    __device__ __forceinline__ void fetch_residual(const vox_conv &conv, int step) {
+        for_each_residual(conv, step, [&](int i, bool exists, const char *from) {
 #pragma unroll
             for (int word = 0; word < RESIDUAL_WORDS; word++) residual[i][word] = 0;
-            if (p.exists)
-                load_words<OUT_BYTES * S.residual_vector>(
-                    residual[i], from + OUT_BYTES * offset_of<S.residual_vector>(conv.residual, p));
-        }
+            if (exists) load_words<OUT_BYTES * S.residual_vector>(residual[i], from);
+        });
     }
 
     __device__ __forceinline__ void store(const vox_conv &conv, const tile_sums &sums,
                                           int step) const {
         const bounds b = bounds_of(conv, step);
         char *to = corner_of(output_of(conv), b);
-        const float *terms = (const float *)shared_pointer(dynamic_shared() + TERMS_START);
 #pragma unroll
         for (int first = 0; first < STEP_OUTPUTS; first += S.vector) {
             const place p = place_of(conv, b, first);
             const int channel = min(corner.channel + p.channel, S.channels - LANE_RUN);
-            float values[S.vector], bias[LANE_RUN], scale[LANE_RUN];
-            if (HAS_BIAS) load_values<VOX_F32, LANE_RUN>(bias, (const char *)terms, channel);
-            if (HAS_SCALE)
-                load_values<VOX_F32, LANE_RUN>(scale, (const char *)terms, S.channels + channel);
+            float values[S.vector];
+            channel_terms terms[LANE_RUN];
+            slice_terms().read<LANE_RUN>(terms, channel);
 #pragma unroll
             for (int i = 0; i < S.vector; i++) {
                 const int number = first + i;
-                const channel_terms own = {HAS_SCALE ? scale[i % LANE_RUN] : 1,
-                                           HAS_BIAS ? bias[i % LANE_RUN] : 0};
                 const float added = HAS_RESIDUAL
                                         ? unpack<OUT_DTYPE>(residual[number / S.residual_vector],
                                                             number % S.residual_vector)
                                         : 0;
-                values[i] = finish(conv, sum_of(sums, number), own, added);
+                values[i] = finish(conv, sum_of(sums, number), terms[i % LANE_RUN], added);
             }
             if (p.exists)
                 store_values<OUT_DTYPE, S.vector>(to, offset_of<S.vector>(output_of(conv), p),

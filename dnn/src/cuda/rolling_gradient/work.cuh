@@ -6,6 +6,7 @@
 #ifndef VOX_CUDA_ROLLING_GRADIENT_WORK_CUH
 #define VOX_CUDA_ROLLING_GRADIENT_WORK_CUH
 
+#include "cuda/kernel/divisor.cuh"
 #include "cuda/kernel/element.cuh"
 #include "cuda/rolling_gradient/argument.cuh"
 
@@ -13,8 +14,6 @@ typedef vox_gradient_argument argument;
 
 enum { DEPTH, HEIGHT, WIDTH };
 enum { PART_TAPS = PART_TAPS_D * PART_TAPS_H * TAPS_W, CONSUMERS = TEAMS * SHARES };
-
-VOX_INLINE constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 
 VOX_INLINE constexpr int along(int axis, int depth, int height, int width) {
     return axis == DEPTH ? depth : axis == HEIGHT ? height : width;

@@ -176,7 +176,7 @@ tiled_access tiled_reading(const tiled_product *product, const tiled_shape *shap
     return access;
 }
 
-tiled_access tiled_direct(const tiled_product *product, const tiled_tensor *tensor) {
+static tiled_access direct_access(const tiled_product *product, const tiled_tensor *tensor) {
     int64_t bits = 0;
     return (tiled_access){
         .mode = TILED_DIRECT,
@@ -197,7 +197,7 @@ static int row_vector(const tiled_product *product, const tiled_shape *shape,
 tiled_access tiled_writing(const tiled_product *product, const tiled_shape *shape,
                            const tiled_tensor *out) {
     const vox_dtype dtype = product->problem->operand[vox_problem_output(product->problem)].dtype;
-    tiled_access access = tiled_direct(product, out);
+    tiled_access access = direct_access(product, out);
     int64_t bits = 0;
     if (shape->partial || dtype == VOX_F32) return access;
     if (!access.across) {
@@ -207,6 +207,16 @@ tiled_access tiled_writing(const tiled_product *product, const tiled_shape *shap
         access.mode = TILED_BY_ROWS;
         access.vector = channel_vector(out);
     }
+    return access;
+}
+
+tiled_access tiled_adding(const tiled_product *product, const tiled_shape *shape) {
+    tiled_access access = tiled_writing(product, shape, &product->residual);
+    const int vector = shape->out.vector;
+    if (access.mode != shape->out.mode || access.vector < vector || vector == 1 ||
+        access.mode == TILED_DIRECT)
+        return direct_access(product, &product->residual);
+    access.vector = vector;
     return access;
 }
 

@@ -11,8 +11,8 @@ tiled_access tiled_reading(const tiled_product *product, const tiled_shape *shap
 tiled_access tiled_writing(const tiled_product *product, const tiled_shape *shape,
                            const tiled_tensor *out);
 
-/* For a tensor that is read or written from the accumulators' registers. */
-tiled_access tiled_direct(const tiled_product *product, const tiled_tensor *tensor);
+/* For the residual, which takes the output's way through shared memory if it can. */
+tiled_access tiled_adding(const tiled_product *product, const tiled_shape *shape);
 
 /* True if TMA can read the filter as it is. */
 bool tiled_filter_is_readable(const tiled_tensor *filter);

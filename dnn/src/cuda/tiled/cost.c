@@ -24,6 +24,8 @@ static const double STAGE_CYCLES = 120, TILE_CYCLES = 22.4, PHASE_CYCLES = 650, 
 /* Each output. */
 static const double DIRECT_STORE = 0.146, SCATTERED_STORE = 1.18;
 static const double SLAB_ELEMENT = 0.0464, SLAB_ACCESS = 0.153;
+/* Each of its epilogue's instructions, and the share of those that another shift cannot hide. */
+static const double FINISHING_INSTRUCTION = 0.02, UNHIDDEN_FINISHING = 0.25;
 /* The whole call. UNHIDDEN is the share of the lesser of memory time and work that shows. */
 static const double START_SECONDS = 4.6e-6, CLUSTER_SECONDS = 1.9e-6;
 static const double BANDWIDTH_SHARE = 1.07, UNHIDDEN = 0.17;
@@ -96,6 +98,13 @@ static double store_cycles(const tiled_product *product, const tiled_shape *shap
     return (3 - shape->consumers) * each * TILED_ROWS(*shape) * shape->tile_columns;
 }
 
+/* The epilogue's, for a tile. */
+static double finishing_cycles(const tiled_product *product, const tiled_shape *shape) {
+    if (shape->partial) return 0;
+    return (3 - shape->consumers) * FINISHING_INSTRUCTION *
+           vox_finishing_instructions(product->problem) * TILED_ROWS(*shape) * shape->tile_columns;
+}
+
 /* The share of the depth taps that tiles do not skip as padding. */
 static double depth_share(const tiled_product *product, const tiled_shape *shape) {
     const int64_t *grid = product->grid, taps = shape->taps[0];
@@ -122,9 +131,11 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
     const double longest = ceil((double)tiling->stages / tiling->schedule.splits.value);
     const double mean = longest * depth_share(product, shape) / (double)product->phases;
     const double stages = mean * waves + (product->phases > 1 ? mean : longest - mean);
-    const double stage = stage_cycles(product, shape), store = store_cycles(product, shape);
+    const double stage = stage_cycles(product, shape), finishing = finishing_cycles(product, shape);
+    const double store = store_cycles(product, shape) + (1 - UNHIDDEN_FINISHING) * finishing;
     const double hidden = shape->shifts > 1 ? fmin(store, (mean * stage + store) / 2) : 0;
-    const double overhead = TILE_CYCLES + (product->phases > 1 ? PHASE_CYCLES : 0) +
+    const double overhead = TILE_CYCLES + UNHIDDEN_FINISHING * finishing +
+                            (product->phases > 1 ? PHASE_CYCLES : 0) +
                             (shape->shifts > 1 ? SHIFT_CYCLES : 0);
     const double busy = stages * stage + waves * (overhead + store) - (waves - 1) * hidden;
     const double filter_reads =
@@ -134,7 +145,7 @@ double tiled_seconds(const vox_device *device, const tiled_product *product,
         vox_problem_bytes(product->problem) / (BANDWIDTH_SHARE * info->bytes_per_s);
     double seconds = START_SECONDS + fmax(working, memory) + UNHIDDEN * fmin(working, memory);
     if (shape->cluster > 1) seconds += CLUSTER_SECONDS;
-    if (shape->partial) seconds += vox_reduce_seconds(device, product->problem, &tiling->partials);
+    if (tiling->reduces) seconds += vox_reduce_seconds(device, product->problem, &tiling->partials);
     if (tiling->packs) {
         const vox_rearrangement packing = tiled_packing(product, shape);
         seconds += vox_rearrange_seconds(device, &packing);

@@ -25,7 +25,7 @@ enum {
     TILED_STREAM, /* the same of adjacent pixels, which no tap shifts along the width */
     TILED_GATHER, /* through registers, at any strides; this also splits f32 into pieces */
     TILED_FILTER, /* by TMA, from [piece][group][k][tap][c]; TF32 has the reduction innermost */
-    /* How the output is written. */
+    /* How the output is written, and the residual read. */
     TILED_DIRECT,    /* from the accumulators' registers */
     TILED_BY_ROWS,   /* through shared memory, where a row is contiguous */
     TILED_BY_COLUMNS /* the same, where a column is */
@@ -63,8 +63,9 @@ typedef struct tiled_shape {
     int resident;         /* the steps of a filter that stays in shared memory, if it does */
     int producers, teams; /* warpgroups that load, and the teams in which they take turns */
     int consumer_registers, producer_registers; /* 0: all threads have the same number */
-    int cluster; /* 2: blocks pair up on adjacent row tiles, and each loads half of B for both */
-    int partial; /* the output is f32 partial sums, with no epilogue */
+    int cluster;   /* 2: blocks pair up on adjacent row tiles, and each loads half of B for both */
+    int partial;   /* the output is f32 partial sums, with no epilogue */
+    int has_terms; /* the epilogue has a scale or a bias */
     tiled_access a, b, out, residual;
 } tiled_shape;
 
@@ -121,8 +122,10 @@ typedef struct tiled_argument {
     ((shape).pieces * TILED_A_BYTES(shape) +                                                       \
      ((shape).resident ? 2048 * ((shape).fold > 1) : TILED_STEP_BYTES(shape)))
 
-/* Then come a slab of output for each consumer, two barriers for each stage and
- * one for each shift. */
+/* Then come a slab of output for each consumer, the scales and biases of each one's columns, two
+ * barriers for each stage and one for each shift. */
+#define TILED_TERMS_BYTES(shape)                                                                   \
+    ((shape).has_terms * (shape).shifts * (shape).consumers * 8 * (shape).tile_columns)
 #define TILED_SLABS_BYTES(shape)                                                                   \
     ((shape).out.mode == TILED_DIRECT ? 1024                                                       \
                                       : (shape).shifts * (shape).consumers * TILED_SLAB_BYTES)

@@ -193,9 +193,13 @@ VOX_INLINE u32 slab_address(int warpgroup) {
     return stage_address(S.stages) + S.resident * STEP_BYTES + warpgroup * TILED_SLAB_BYTES;
 }
 
+VOX_INLINE u32 terms_address(int warpgroup) {
+    return slab_address(0) + TILED_SLABS_BYTES(S) + warpgroup * 8 * COLUMNS;
+}
+
 /* Completes when a stage has been loaded. */
 VOX_INLINE u32 full_barrier(u32 stage) {
-    return slab_address(0) + TILED_SLABS_BYTES(S) + 8 * stage;
+    return terms_address(0) + TILED_TERMS_BYTES(S) + 8 * stage;
 }
 
 /* Completes when every consumer has multiplied it. */

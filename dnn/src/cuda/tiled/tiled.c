@@ -38,7 +38,7 @@ static vox_variant variant_of(const tiled_product *product, const tiled_choice *
              : choice->pieces == 2 ? "_fast"
                                    : "",
              split);
-    if (tiling->shape.partial)
+    if (tiling->reduces)
         variant.workspace = vox_partials_bytes(product->problem, &tiling->partials);
     if (tiling->packs)
         variant.packed_size = (size_t)(tiled_packing(product, &tiling->shape).piece_stride *
@@ -233,7 +233,7 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
         b = tiled_packed_tensor(&product, &packing);
         status = vox_rearrange_prepare(plan, &packing, &state->packing);
     }
-    if (status == VOX_OK && tiling.shape.partial)
+    if (status == VOX_OK && tiling.reduces)
         status = vox_reduce_prepare(plan, &tiling.partials, &state->reduce);
     fill_argument(state, &product, &tiling, &b);
     state->launch = tiling.launch;
@@ -260,7 +260,7 @@ static void bind(const tiled_state *state, const vox_buffers *buffers, tiled_arg
     argument->out.data = gradient ? conv->w.data : turned ? conv->x.data : conv->y.data;
     argument->residual.data = conv->residual.data;
     if (state->packing.kernel) argument->b.data = (char *)buffers->packed_filter;
-    if (state->reduce.kernel) argument->out.data = buffers->workspace;
+    if (state->reduce.shape.partials.slices) argument->out.data = buffers->workspace;
 }
 
 static vox_status run(const vox_plan *plan, const void *memory, const vox_buffers *buffers,

@@ -84,6 +84,7 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
 VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
     const int consumer = warpgroup % S.consumers, shift = warpgroup / S.consumers;
     ring r;
+    tile_terms terms = {warpgroup};
     u32 count = 0; /* of the block's tiles so far */
     for (u32 item = blockIdx.x / S.cluster; item < args.schedule.items;
          item += gridDim.x / S.cluster) {
@@ -93,14 +94,15 @@ VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
             r.skip(max(t.end - t.begin, 0));
             continue;
         }
-        if (ADDS_RESIDUAL) prefetch_residual(args, t, 64 * S.blocks * consumer);
+        if (PREFETCHES) prefetch_residual(args, t, 64 * S.blocks * consumer);
+        terms.update(args, t);
         float sums[HELD] = {};
         if (S.shifts > 1) mbarrier_wait(shift_barrier(shift), ~count >> 1 & 1);
         if constexpr (S.pieces == 1)
             sum_in_one_chain(sums, t, r, consumer, shift);
         else
             sum_in_short_chains(sums, t, r, consumer);
-        store_tile(args, t, sums, warpgroup);
+        store_tile(args, t, sums, warpgroup, terms.staged());
     }
 }
 

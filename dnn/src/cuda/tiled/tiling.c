@@ -46,8 +46,7 @@ static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) 
     if (shape->b.mode == TILED_GATHER) shape->b.width = LEAST_WIDTH;
     shape->out = tiled_writing(product, shape, &tiling->out);
     shape->residual = (tiled_access){.mode = TILED_DIRECT, .vector = 1, .linear = 1};
-    if (product->conv.residual.dtype != VOX_ABSENT)
-        shape->residual = tiled_direct(product, &product->residual);
+    if (product->conv.residual.dtype != VOX_ABSENT) shape->residual = tiled_adding(product, shape);
     tiling->packs = !product->gradient &&
                     (shape->pieces > 1 || shape->tf32 || !tiled_filter_is_readable(&product->b));
 }
@@ -107,8 +106,8 @@ static bool settle_stages(const vox_device *device, const tiled_product *product
                           tiled_tiling *tiling) {
     tiled_shape *shape = &tiling->shape;
     shape->resident = resident_steps(product, shape);
-    const int fixed =
-        shape->resident * TILED_STEP_BYTES(*shape) + TILED_SLABS_BYTES(*shape) + BARRIER_BYTES;
+    const int fixed = shape->resident * TILED_STEP_BYTES(*shape) + TILED_SLABS_BYTES(*shape) +
+                      TILED_TERMS_BYTES(*shape) + BARRIER_BYTES;
     shape->stages = (int)vox_min(
         ((int)device->info.shared_bytes - fixed) / TILED_STAGE_BYTES(*shape), TILED_MOST_STAGES);
     /* Loads through registers gain nothing from a deep ring, and need room in L1. */
@@ -219,13 +218,14 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
     shape->tf32 = choice->pieces == 1 && vox_input_dtype(product->problem) == VOX_F32;
     shape->cluster = choice->cluster;
     if (TILED_TERM_BYTES(*shape) * shape->depth > MOST_LINE_BYTES) return false;
-    shape->partial = choice->splits > 1 ||
-                     (vox_problem_features(product->problem) & VOX_FEATURE_BIAS_GRADIENT) != 0;
+    shape->partial = choice->splits > 1;
+    tiling->reduces =
+        shape->partial || (vox_problem_features(product->problem) & VOX_FEATURE_BIAS_GRADIENT);
+    shape->has_terms = !tiling->reduces && (product->conv.bias.dtype || product->conv.scale.dtype);
     if ((int64_t)(shape->fold - 1) * shape->dilation[2] > MOST_HALO) return false;
-    if (shape->partial) {
-        tiling->partials = tiled_partials(product, choice->splits);
-        tiling->out = tiled_partial_tensor(product, &tiling->partials);
-    }
+    if (tiling->reduces)
+        tiling->partials = tiled_partials(product, shape->partial ? choice->splits : 0);
+    if (shape->partial) tiling->out = tiled_partial_tensor(product, &tiling->partials);
     settle_accesses(product, tiling);
     const int b = shape->b.mode;
     const bool shares =

@@ -19,6 +19,7 @@ typedef struct tiled_tiling {
     int64_t stages;       /* in the longest reduction */
     int64_t least_splits; /* that keep the sums accurate */
     bool packs;           /* the filter */
+    bool reduces;         /* partial sums, a bias gradient or both */
     vox_partials partials;
     tiled_tensor out;
 } tiled_tiling;
