@@ -1,12 +1,12 @@
 """Times a bf16 training step of whole models, before and after voxdnn.torch.convert.
 
 Needs a GPU and torchvision. PyTorch runs with cudnn.benchmark on. The step's time is the median by
-CUDA events; convolution time is that of the kernels launched within the convolution operators,
-bias and layout work included, in one profiled step. `host` times an eager call on a tiny layer.
+CUDA events. One profiled step gives the time that the GPU is busy, and the part of it launched
+within the convolution operators, bias and layout work included. Peak memory is what tensors and
+workspaces ask for. `host` times an eager call on a tiny layer.
 """
 
 import argparse
-import copy
 import statistics
 import timeit
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +15,7 @@ from unittest import mock
 
 import networks
 import torch
+from torch.autograd import DeviceType
 from torchvision.models import video
 
 import voxdnn.torch
@@ -40,7 +41,6 @@ CONVOLUTIONS = {
 
 class Result(NamedTuple):
     step_ms: float
-    convolution_ms: float
     peak_mib: float
     losses: list[float]
 
@@ -87,6 +87,31 @@ def compile_on_all_cores(step):
         future.result()
 
 
+def profile_step(step):
+    """The ms in which the GPU is busy, and those of them that convolutions launched.
+
+    A kernel may start early and wait for the one before. Such overlaps count once.
+    """
+    step()
+    with torch.profiler.profile(acc_events=True) as profile:
+        step()
+        torch.cuda.synchronize()
+    within = [event for event in profile.events() if event.name in CONVOLUTIONS]
+    for event in within:
+        within += event.cpu_children
+    operators = {event.id for event in within if event.kernels}
+    events = profile.profiler.kineto_results.events()
+    kernels = (
+        e for e in events if e.device_type() == DeviceType.CUDA and not e.is_user_annotation()
+    )
+    end = busy = convolving = 0
+    for kernel in sorted(kernels, key=lambda kernel: kernel.start_ns()):
+        start, end = max(end, kernel.start_ns()), max(end, kernel.end_ns())
+        busy += end - start
+        convolving += (end - start) * (kernel.linked_correlation_id() in operators)
+    return busy / 1e6, convolving / 1e6
+
+
 def measure(step, steps):
     torch.manual_seed(1)
     losses = [step()]  # Searches or compiles.
@@ -97,33 +122,36 @@ def measure(step, steps):
         losses.append(step())
         event.record()
     torch.cuda.synchronize()
-    peak = torch.cuda.max_memory_allocated() / 2**20
-    with torch.profiler.profile() as profile:
-        step()
-        torch.cuda.synchronize()
-    microseconds = sum(e.device_time_total for e in profile.events() if e.name in CONVOLUTIONS)
+    peak = torch.cuda.memory_stats()["requested_bytes.all.peak"] / 2**20
     times = map(torch.cuda.Event.elapsed_time, events[:-1], events[1:])
-    return Result(statistics.median(times), microseconds / 1e3, peak, torch.stack(losses).tolist())
+    return Result(statistics.median(times), peak, torch.stack(losses).tolist())
 
 
-def compare(name, layout, steps):
+def step_of(name, layout, converted):
     model, x, labels = build(name, layout)
+    return training_step(voxdnn.torch.convert(model) if converted else model, x, labels)
 
-    def converted_step():
-        return training_step(voxdnn.torch.convert(copy.deepcopy(model)), x, labels)
 
-    compile_on_all_cores(converted_step())
-    theirs = measure(training_step(copy.deepcopy(model), x, labels), steps)
-    ours = measure(converted_step(), steps)
+def changes(labels, theirs, ours):
+    figures = zip(labels, theirs, ours, strict=False)
+    return ", ".join(f"{label} {a:.1f} -> {b:.1f} ({a / b:.2f}x)" for label, a, b in figures)
+
+
+def compare_steps(name, layout, steps):
+    compile_on_all_cores(step_of(name, layout, True))
+    theirs, ours = (measure(step_of(name, layout, converted), steps) for converted in (False, True))
     gap = max(abs(a - b) for a, b in zip(theirs.losses, ours.losses, strict=True))
-    figures = zip(("step ms", "convolution ms", "peak MiB"), theirs, ours, strict=False)
     print(
-        f"{name} {layout}:",
-        *(f"{label} {a:.1f} -> {b:.1f} ({a / b:.2f}x)," for label, a, b in figures),
+        f"{name} {layout}: {changes(('step ms', 'peak MiB'), theirs, ours)},",
         f"loss from {theirs.losses[0]:.4f} to {theirs.losses[-1]:.4f} -> {ours.losses[-1]:.4f},",
         f"largest gap in {steps} steps {gap:.4f}",
         flush=True,
     )
+
+
+def compare_kernels(name, layout):
+    theirs, ours = (profile_step(step_of(name, layout, converted)) for converted in (False, True))
+    print(f"{name} {layout}: {changes(('busy ms', 'convolution ms'), theirs, ours)}", flush=True)
 
 
 def compare_host_time():
@@ -145,12 +173,13 @@ def main():
     parser.add_argument("--steps", type=int, default=50)
     arguments = parser.parse_args()
     torch.backends.cudnn.benchmark = True
-    for name in arguments.models:
-        if name == "host":
-            compare_host_time()
-            continue
-        for layout in arguments.layouts:
-            compare(name, layout, arguments.steps)
+    cases = [(m, layout) for m in arguments.models if m != "host" for layout in arguments.layouts]
+    if "host" in arguments.models:
+        compare_host_time()
+    for case in cases:
+        compare_steps(*case, arguments.steps)
+    for case in cases:  # Last, since the profiler slows every later launch.
+        compare_kernels(*case)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,13 @@ Arguments after the study's name go to `voxdnn`, as in `--only nnunet` or `--dev
 """
 
 import argparse
+import itertools
 import math
+import os
 import random
 import statistics
+import tempfile
+from pathlib import Path
 
 from common import BYTES_PER_SECOND, HERE, Layer, command, markdown, read_table
 
@@ -43,22 +47,29 @@ def heuristic(options):
 
 
 def sizes(options):
-    """How often one of 20 other batch and spatial sizes gets a variant that no earlier one got.
+    """How often a layer compiles anything at 20 other batch and spatial sizes, after its own.
 
-    Each such variant is compiled. It times nothing, so it also works with `--device sm_90`.
+    It times nothing, so it also works with `--device sm_90`.
     """
-    draw, shares = random.Random(0), {}
+    draw, compiled = random.Random(0), {}
     for row in read_table(LAYERS):
-        layer, sets = Layer(row["problem"]), []
-        for _ in range(20):
-            axes = zip(layer.x[2:], layer.taps, strict=True)
-            size = "x".join(str(max(round(n * draw.uniform(0.7, 1.3)), taps)) for n, taps in axes)
-            batch = max(round(layer.x[0] * draw.uniform(0.5, 2)), 1)
-            sets += ["--set", f"n={batch},in={size},dtype=bf16,layout=ndhwc"]
-        picks = {line["chosen"] for line in command("algos", row["problem"], *sets, *options)}
-        shares.setdefault(row["family"], []).append((len(picks) - 1) / 19)
-    lines = [[family, f"{statistics.mean(each):.0%}"] for family, each in shares.items()]
-    return ["family", "new sizes with a new variant"], lines
+        layer, counts, resized = Layer(row["problem"]), [], ""
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["VOXDNN_CACHE_DIR"] = cache
+            for _ in range(21):
+                command(
+                    "warm", row["problem"], "--set", f"{resized}dtype=bf16,layout=ndhwc", *options
+                )
+                counts.append(len(list(Path(cache).rglob("*"))))
+                axes = zip(layer.x[2:], layer.taps, strict=True)
+                size = "x".join(
+                    str(max(round(n * draw.uniform(0.7, 1.3)), taps)) for n, taps in axes
+                )
+                resized = f"n={max(round(layer.x[0] * draw.uniform(0.5, 2)), 1)},in={size},"
+        for family in (row["family"], "all"):
+            compiled.setdefault(family, []).extend(b > a for a, b in itertools.pairwise(counts))
+    lines = [[family, f"{statistics.mean(each):.0%}"] for family, each in sorted(compiled.items())]
+    return ["family", "new sizes that compile"], lines
 
 
 def spread(ratios, bound):
