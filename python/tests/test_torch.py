@@ -154,6 +154,18 @@ def test_f32_follows_the_tf32_switch():
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("channels", [32, 128, 256])
+def test_tf32_is_as_accurate_as_pytorchs(channels, record_property):
+    shapes = (2, channels, 16, 32, 32), (channels, channels, 3, 3, 3)
+    x, w = leaves(*shapes, device="cuda", dtype=torch.float32)
+    expected = functional.conv3d(x.double(), w.double())
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        ours, theirs = ((f(x, w) - expected).std().item() for f in (conv3d, functional.conv3d))
+    record_property("error over PyTorch's", ours / theirs)
+    assert ours <= 1.05 * theirs
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("policy", ["auto", "cudnn_graph,auto"])
 def test_cuda_graph(policy):
     shapes = (2, 32, 8, 16, 16), (32, 32, 3, 3, 3)
