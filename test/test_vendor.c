@@ -29,6 +29,7 @@ static const char *const refusals[][3] = {
     {"cudnn_graph", LAYER "filter=3x3x3,align=8", "aligned to 16 bytes"},
     {"cudnn_graph", LAYER "filter=3x3x3,x_strides=ndhwc", "all in NCDHW or all in NDHWC"},
     {"cudnn_graph", LAYER "filter=3x3x3", "a real GPU"},
+    {"cudnn_graph", LAYER "filter=2x2x2,pad=0:1,pass=bwd_filter", "same padding"},
     {"cudnn_implicit_gemm", LAYER "filter=3x3x3,pad=2:0x1x1", "same padding"},
     {"cublaslt_matmul", LAYER "filter=1x1x1,stride=2", "1x1x1 filter with stride 1"},
     {"cublaslt_matmul", LAYER "n=2,filter=1x1x1,pass=bwd_filter", "matrices"},
@@ -57,21 +58,47 @@ static const struct {
     {"c=64,k=64,in=8x8x8,filter=3x3x3,dtype=f64", false, 0},
     {"c=12,k=12,groups=3,in=8x8x8,filter=4x4x4,dtype=f16", true, VOX_NONLOCAL},
     {"c=2,k=32,in=8x8x8,filter=3x5x5,dtype=f16,layout=ndhwc", true, VOX_NONLOCAL},
+    {"c=8,k=8,groups=8,in=30x56,filter=5x17,dtype=f16,pass=bwd_filter", false,
+     VOX_REDUCED_PRECISION},
 };
 
 START_TEST(known_flaws_are_attributes) {
     const vox_problem problem = vox_test_problem(flawed[_i].problem);
     const uint32_t attributes = vox_cudnn_attributes(&problem, flawed[_i].tensor_cores);
-    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL), flawed[_i].flaws);
+    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL | VOX_REDUCED_PRECISION),
+                      flawed[_i].flaws);
 }
 END_TEST
 
-START_TEST(small_groups_stay_off_its_tensor_cores) {
+START_TEST(small_groups_and_long_windows_stay_off_its_tensor_cores) {
     const vox_problem small =
         vox_test_problem("c=12,k=12,groups=3,in=6x5x16,filter=4x4x4,dtype=f16");
     const vox_problem whole =
         vox_test_problem("c=24,k=24,groups=3,in=6x5x16,filter=4x4x4,dtype=f16");
-    ck_assert(vox_cudnn_strays(&small) && !vox_cudnn_strays(&whole));
+    const vox_problem long_window = vox_test_problem(LAYER "filter=1x1x17,pad=0x0x8");
+    ck_assert(vox_cudnn_strays(&small) && vox_cudnn_strays(&long_window) &&
+              !vox_cudnn_strays(&whole));
+}
+END_TEST
+
+/* cuDNN 9.19 has engines that get these wrong. */
+static const char *const traps[] = {
+    "n=2,c=1,k=1,in=30x56,filter=5x18,pad=2x8:9,dtype=f16,pass=bwd_filter",
+    "n=2,c=4,k=4,in=192,filter=28,pad=26,layout=ndhwc,pass=bwd_data",
+    "n=2,c=8,k=8,groups=8,in=30x56,filter=31x31,pad=15,dtype=f16,pass=bwd_filter",
+};
+
+START_TEST(no_wrong_engine_is_offered) {
+    vox_handle *handle = vox_test_handle("cuda");
+    const vox_problem problem = vox_test_problem(traps[_i]);
+    vox_operator *op = NULL;
+    ASSERT_OK(vox_operator_create(handle, &problem, NULL, &op));
+    const vox_algo_info *info;
+    for (size_t i = 0; (info = vox_operator_variant(op, i)); i++)
+        if (info->available && strncmp(info->name, "cudnn", 5) == 0)
+            vox_assert_right(handle, traps[_i], info->policy);
+    vox_operator_destroy(op);
+    vox_handle_destroy(handle);
 }
 END_TEST
 
@@ -98,7 +125,9 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(rules, versions_that_can_be_wrong_are_refused, 0, COUNT(versions));
     tcase_add_loop_test(rules, refusals_name_their_cause, 0, COUNT(refusals));
     tcase_add_loop_test(rules, known_flaws_are_attributes, 0, COUNT(flawed));
-    tcase_add_test(rules, small_groups_stay_off_its_tensor_cores);
+    tcase_add_test(rules, small_groups_and_long_windows_stay_off_its_tensor_cores);
+    tcase_add_loop_test(vox_test_gpu_case(suite, "cudnn"), no_wrong_engine_is_offered, 0,
+                        COUNT(traps));
     const char *failure = vox_cublaslt_library.failure();
     tcase_add_loop_test(failure ? vox_test_skipped_case("cublaslt", failure)
                                 : vox_test_gpu_case(suite, "cublaslt"),
