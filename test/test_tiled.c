@@ -11,16 +11,13 @@ static const char *const layers[] = {
     "n=2,c=40,k=24,in=3x5x6,filter=3x3x1,pad=1x1x0,dtype=f16,pass=bwd_filter",
     /* Tiles of unequal length, some of no length at all. */
     "n=2,c=24,k=40,in=5x12x22,filter=3x1x3,stride=2,pad=1x0x1,dtype=bf16,pass=bwd_data",
-    /* A residual turned by rows, in narrow slabs, and by columns, with terms that change by tile.
-     */
-    "c=16,k=144,in=3x12x22,filter=1x1x1,dtype=bf16,layout=ndhwc,bias=yes,residual=yes,activation="
-    "silu",
+    /* A residual turned by rows, in narrow slabs, and by columns with terms for each tile. */
+    "c=16,k=144,in=12x66,filter=1x1,dtype=bf16,layout=ndhwc,bias=yes,residual=yes,activation=silu",
     "c=48,k=216,groups=3,in=3x12x24,filter=1x1x1,dtype=f16,scale=yes,bias=yes,residual=yes",
     /* The bias gradient reads vectors of channels, vectors of pixels, and rows with gaps. */
     "n=2,c=16,k=40,in=5x18x30,filter=1x1x1,dtype=bf16,layout=ndhwc,pass=bwd_filter,bias=f32",
     "n=2,c=16,k=5,in=5x18x32,filter=1x1x1,dtype=bf16,pass=bwd_filter,bias=f32",
-    "n=2,c=8,k=16,in=3x4x7,filter=1x1x1,dtype=f16,y_strides=4000x200x48x8x1,pass=bwd_filter,bias="
-    "f32",
+    "n=2,c=8,k=9,in=3x4x7,filter=1x1x1,y_strides=2000x200x48x8x1,pass=bwd_filter,bias=yes",
 };
 
 static const char *const long_sums[] = {"dtype=bf16", "dtype=f16", "dtype=bf16,out_dtype=f32"};
