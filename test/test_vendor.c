@@ -30,6 +30,7 @@ static const char *const refusals[][3] = {
     {"cudnn_graph", LAYER "filter=3x3x3,x_strides=ndhwc", "all in NCDHW or all in NDHWC"},
     {"cudnn_graph", LAYER "filter=3x3x3", "a real GPU"},
     {"cudnn_graph", LAYER "filter=2x2x2,pad=0:1,pass=bwd_filter", "same padding"},
+    {"cudnn_algo1", LAYER "groups=8,filter=3x3x3,dtype=f16,pass=bwd_filter", "multiples of 8"},
     {"cudnn_implicit_gemm", LAYER "filter=3x3x3,pad=2:0x1x1", "same padding"},
     {"cublaslt_matmul", LAYER "filter=1x1x1,stride=2", "1x1x1 filter with stride 1"},
     {"cublaslt_matmul", LAYER "n=2,filter=1x1x1,pass=bwd_filter", "matrices"},
@@ -58,15 +59,12 @@ static const struct {
     {"c=64,k=64,in=8x8x8,filter=3x3x3,dtype=f64", false, 0},
     {"c=12,k=12,groups=3,in=8x8x8,filter=4x4x4,dtype=f16", true, VOX_NONLOCAL},
     {"c=2,k=32,in=8x8x8,filter=3x5x5,dtype=f16,layout=ndhwc", true, VOX_NONLOCAL},
-    {"c=8,k=8,groups=8,in=30x56,filter=5x17,dtype=f16,pass=bwd_filter", false,
-     VOX_REDUCED_PRECISION},
 };
 
 START_TEST(known_flaws_are_attributes) {
     const vox_problem problem = vox_test_problem(flawed[_i].problem);
     const uint32_t attributes = vox_cudnn_attributes(&problem, flawed[_i].tensor_cores);
-    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL | VOX_REDUCED_PRECISION),
-                      flawed[_i].flaws);
+    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL), flawed[_i].flaws);
 }
 END_TEST
 
