@@ -5,7 +5,7 @@
 
 #include "cuda/chanwise/tiling.h"
 
-enum { WARP = 32, BANK_BYTES = 128, MOST_BOX = 256, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
+enum { WARP = 32, BANK_BYTES = 128, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
 
 static int modulo(int a, int b) { return a - floor_div(a, b) * b; }
 static int odd_multiple(int least, int unit) { return (ceil_div(least, unit) | 1) * unit; }
@@ -164,22 +164,13 @@ static chanwise_format format_of(const chanwise_job *job, const need *n, bool ba
 
 static bool can_copy_in_bulk(const chanwise_job *job, const need *n,
                              const chanwise_format *format) {
-    const int inner = format->pixel ? 1 : 4;
-    for (int axis = 0; axis < 5; axis++) {
-        const int64_t stride = n->tensor->stride[axis];
-        const bool suits = axis == inner ? stride == 1
-                                         : stride > 0 && stride < INT64_C(1) << 36 &&
-                                               stride * job->bytes % 16 == 0;
-        if (n->tensor->size[axis] > 1 && !suits) return false;
-    }
     const bool starts_aligned =
         format->pixel
             ? format->pixel * job->bytes % 16 == 0 &&
                   (n->channels >= n->tensor->size[1] || n->channels * job->bytes % 16 == 0)
             : n->spans_width || n->block_columns * job->bytes % 16 == 0;
-    return job->device->info.sm >= 90 && n->tensor->alignment >= 16 &&
-           !vox_tensor_is_empty(n->tensor) && !n->frames && !n->pads_h && !n->pads_w &&
-           starts_aligned;
+    return job->device->info.sm >= 90 && vox_tma_can_map(n->tensor, format->pixel != 0) &&
+           !n->frames && !n->pads_h && !n->pads_w && starts_aligned;
 }
 
 /* A box starts at a multiple of 16 bytes in the tensor. */
@@ -248,19 +239,10 @@ static bool needs_wide_offsets(const vox_tensor *tensor, const need *n) {
 
 vox_tensor_map_shape vox_chanwise_map(const vox_tensor *tensor, const chanwise_format *format,
                                       const chanwise_tile *tile) {
-    static const int orders[2][5] = {{4, 3, 2, 1, 0}, {1, 4, 3, 2, 0}};
     const int bytes = (int)vox_dtype_size(tensor->dtype), pixel = format->pixel ? format->pixel : 1;
     const int box[5] = {1, format->pixel ? pixel : tile->channels, 1, tile->rows,
                         (int)tile->row_pitch.value / (pixel * bytes)};
-    vox_tensor_map_shape shape = {.element_bytes = bytes, .rank = 5};
-    for (int i = 0; i < 5; i++) {
-        const int axis = orders[format->pixel != 0][i];
-        shape.size[i] = (uint64_t)tensor->size[axis];
-        shape.stride_bytes[i] =
-            tensor->size[axis] > 1 ? (uint64_t)(tensor->stride[axis] * bytes) : 16;
-        shape.box[i] = (uint32_t)box[axis];
-    }
-    return shape;
+    return vox_tma_map(tensor, format->pixel != 0, box);
 }
 
 static bool settle_box(const chanwise_job *job, const need *n, const chanwise_format *format,
@@ -268,7 +250,7 @@ static bool settle_box(const chanwise_job *job, const need *n, const chanwise_fo
     const vox_tensor_map_shape shape = vox_chanwise_map(n->tensor, format, tile);
     tile->box_bytes = job->bytes;
     for (int i = 0; i < 5; i++) {
-        if (shape.box[i] > MOST_BOX) return false;
+        if (shape.box[i] > VOX_TMA_MOST_BOX) return false;
         tile->box_bytes *= (int)shape.box[i];
     }
     tile->bytes = round_up(tile->bytes, BANK_BYTES);

@@ -4,6 +4,7 @@
 
 #include "cuda/chanwise/arguments.cuh"
 #include "cuda/reduce/reduce.h"
+#include "cuda/runtime/tensor_map.h"
 
 /* A problem in the kernels' terms. In a filter gradient the "output" is y. */
 typedef struct chanwise_job {

@@ -1,21 +1,14 @@
 #include "cuda/rolling_gradient/boxes.h"
 
-enum { LEAST_CHANNELS = 16, MOST_SIDE = 256, VECTOR = 8 };
-static const int64_t MOST_STRIDE = INT64_C(1) << 38;
+enum { LEAST_CHANNELS = 16, VECTOR = 8 };
 
 static bool suits_tma(const vox_stage *stage, const vox_problem *problem, vox_role role) {
-    const vox_tensor *tensor = &problem->operand[role];
     const uint32_t by_threads = VOX_FEATURE_PADDING_MODES | VOX_FEATURE_FRAMES;
-    if (!stage->asynchronous || stage->along_width || stage->vector != VECTOR ||
-        stage->channels < LEAST_CHANNELS || vox_max(stage->rows, stage->columns) > MOST_SIDE ||
-        vox_tensor_is_empty(tensor) ||
-        (role == VOX_X && vox_problem_features(problem) & by_threads))
-        return false;
-    for (int axis = 0; axis < 5; axis++)
-        if (tensor->size[axis] > 1 &&
-            (tensor->stride[axis] < 1 || tensor->stride[axis] > MOST_STRIDE))
-            return false;
-    return true;
+    return stage->asynchronous && !stage->along_width && stage->vector == VECTOR &&
+           stage->channels >= LEAST_CHANNELS &&
+           vox_max(stage->rows, stage->columns) <= VOX_TMA_MOST_BOX &&
+           vox_tma_can_map(&problem->operand[role], true) &&
+           !(role == VOX_X && vox_problem_features(problem) & by_threads);
 }
 
 int vox_gradient_box(vox_stage *stage, const vox_problem *problem, vox_role role, bool one_line) {
@@ -32,16 +25,9 @@ int vox_gradient_box(vox_stage *stage, const vox_problem *problem, vox_role role
 }
 
 vox_tensor_map_shape vox_gradient_map(const vox_stage *stage, const vox_tensor *tensor, int line) {
-    static const int axes[5] = {1, 4, 3, 2, 0};
-    vox_tensor_map_shape map = {
-        .element_bytes = 2,
-        .rank = line ? 5 : 0,
-        .box = {(uint32_t)line / 2, (uint32_t)stage->columns, (uint32_t)stage->rows, 1, 1},
-        .swizzle_bytes = line,
-    };
-    for (int i = 0; i < 5; i++) {
-        map.size[i] = (uint64_t)tensor->size[axes[i]];
-        map.stride_bytes[i] = 2 * (uint64_t)(map.size[i] > 1 ? tensor->stride[axes[i]] : VECTOR);
-    }
+    if (!line) return (vox_tensor_map_shape){0};
+    const int box[5] = {1, line / 2, 1, stage->rows, stage->columns};
+    vox_tensor_map_shape map = vox_tma_map(tensor, true, box);
+    map.swizzle_bytes = line;
     return map;
 }

@@ -4,7 +4,7 @@
 #define VOX_CUDA_ROLLING_GRADIENT_BOXES_H
 
 #include "cuda/kernel/stage.h"
-#include "cuda/runtime/kernel.h"
+#include "cuda/runtime/tensor_map.h"
 
 enum { VOX_BOX_ALIGNMENT = 1024 };
 

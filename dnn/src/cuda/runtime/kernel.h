@@ -46,21 +46,4 @@ void vox_kernel_destroy(void *kernel); /* NULL is ignored */
 vox_status vox_cuda_launch(const vox_kernel *kernel, const vox_launch *launch, const void *argument,
                            void *stream);
 
-/* A tiled TMA descriptor, innermost axis first. What lies out of bounds reads as zero. */
-typedef struct vox_tensor_map_shape {
-    int element_bytes, rank;
-    uint64_t size[5];
-    uint64_t stride_bytes[5]; /* [0] is unused */
-    uint32_t box[5];
-    uint32_t step[5];  /* 0 counts as 1 */
-    int swizzle_bytes; /* 0, 32, 64 or 128 */
-    /* im2col mode, if `pixels` is not 0: box[0] channels of that many pixels. */
-    uint32_t pixels;
-    int lower_corner[3], upper_corner[3];
-} vox_tensor_map_shape;
-
-/* Writes 128 bytes at `map`, a tensor_map of cuda/kernel/tensor_map.cuh. Cheap enough for a run. */
-vox_status vox_cuda_tensor_map(const vox_plan *plan, const vox_tensor_map_shape *shape,
-                               const void *data, void *map);
-
 #endif

@@ -1,10 +1,46 @@
-/* TMA descriptors. Elements are moved as unsigned integers of their size. */
+/* Elements are moved as unsigned integers of their size. */
+#include "cuda/runtime/tensor_map.h"
+
 #include <string.h>
 
+#include "common/conv.h"
 #include "cuda/runtime/driver.h"
-#include "cuda/runtime/kernel.h"
 
-enum { MAP_BYTES = 128 };
+enum { MAP_BYTES = 128, ALIGNMENT = 16 };
+static const int64_t STRIDE_BYTES_LIMIT = INT64_C(1) << 40;
+
+/* Innermost first: with the width there, and with the channels. */
+static const int AXES[2][5] = {{4, 3, 2, 1, 0}, {1, 4, 3, 2, 0}};
+
+bool vox_tma_can_step(int element_bytes, int64_t stride, int64_t size) {
+    return size <= 1 || (stride > 0 && stride < STRIDE_BYTES_LIMIT / element_bytes &&
+                         stride * element_bytes % ALIGNMENT == 0);
+}
+
+void vox_tma_add_axis(vox_tensor_map_shape *shape, int64_t size, int64_t stride, int box) {
+    const int axis = shape->rank++;
+    shape->size[axis] = (uint64_t)size;
+    shape->stride_bytes[axis] =
+        size > 1 ? (uint64_t)stride * (uint64_t)shape->element_bytes : ALIGNMENT;
+    shape->box[axis] = (uint32_t)box;
+}
+
+bool vox_tma_can_map(const vox_tensor *tensor, bool channels_last) {
+    const int *axes = AXES[channels_last], bytes = (int)vox_dtype_size(tensor->dtype);
+    if (vox_tensor_is_empty(tensor) || tensor->alignment < ALIGNMENT) return false;
+    for (int i = 1; i < 5; i++)
+        if (!vox_tma_can_step(bytes, tensor->stride[axes[i]], tensor->size[axes[i]])) return false;
+    return tensor->size[axes[0]] == 1 || tensor->stride[axes[0]] == 1;
+}
+
+vox_tensor_map_shape vox_tma_map(const vox_tensor *tensor, bool channels_last, const int box[5]) {
+    vox_tensor_map_shape shape = {.element_bytes = (int)vox_dtype_size(tensor->dtype)};
+    for (int i = 0; i < 5; i++) {
+        const int axis = AXES[channels_last][i];
+        vox_tma_add_axis(&shape, tensor->size[axis], tensor->stride[axis], box[axis]);
+    }
+    return shape;
+}
 
 static int type_of(int element_bytes) {
     switch (element_bytes) {

@@ -6,7 +6,6 @@
 
 /* TMA's limits, for 16-bit elements and five axes. */
 enum { TMA_VECTOR = 8, LEAST_CORNER = -16, MOST_CORNER = 15, MOST_OFFSET = 31, MOST_STEP = 8 };
-static const int64_t MOST_TMA_STRIDE = INT64_C(1) << 38;
 
 enum { SECTOR_ELEMENTS = 16, LEAST_PLANE = 64 };
 
@@ -56,9 +55,7 @@ static int64_t plane_of(const tiled_tensor *tensor) {
     return tensor->pixels[1] * tensor->pixels[2] * tensor->pixels[3];
 }
 
-static bool suits_tma(int64_t stride, int64_t size) {
-    return size == 1 || (stride > 0 && stride < MOST_TMA_STRIDE && stride % TMA_VECTOR == 0);
-}
+static bool suits_tma(int64_t stride, int64_t size) { return vox_tma_can_step(2, stride, size); }
 
 static bool has_tma_channels(const tiled_tensor *tensor) {
     return tensor->widest == TMA_VECTOR && tensor->linear &&
@@ -232,24 +229,15 @@ bool tiled_filter_is_readable(const tiled_tensor *filter) {
            suits_tma(filter->matrix.group_stride, filter->groups);
 }
 
-static void add_axis(vox_tensor_map_shape *map, int64_t size, int64_t stride, int box) {
-    const int axis = map->rank++;
-    map->size[axis] = (uint64_t)size;
-    map->stride_bytes[axis] =
-        (uint64_t)map->element_bytes * (uint64_t)(size > 1 ? stride : TMA_VECTOR);
-    map->box[axis] = (uint32_t)box;
-    if (axis == 0) map->swizzle_bytes = map->element_bytes * box;
-}
-
 static void map_filter(vox_tensor_map_shape *map, const tiled_product *product,
                        const tiled_shape *shape, const tiled_tensor *filter) {
     const bool turned = product->conv.pass == VOX_BACKWARD_DATA && !shape->tf32;
-    add_axis(map, filter->channels, 1, turned ? shape->b.width : shape->depth);
-    add_axis(map, plane_of(filter), llabs(tiled_tap_stride(filter)), 1);
-    add_axis(map, filter->pixels[0], filter->matrix.pixel_stride[0],
-             (turned ? shape->depth : shape->tile_columns) / shape->cluster);
-    add_axis(map, filter->groups, filter->matrix.group_stride, 1);
-    add_axis(map, shape->pieces, filter->groups * filter->matrix.group_stride, 1);
+    vox_tma_add_axis(map, filter->channels, 1, turned ? shape->b.width : shape->depth);
+    vox_tma_add_axis(map, plane_of(filter), llabs(tiled_tap_stride(filter)), 1);
+    vox_tma_add_axis(map, filter->pixels[0], filter->matrix.pixel_stride[0],
+                     (turned ? shape->depth : shape->tile_columns) / shape->cluster);
+    vox_tma_add_axis(map, filter->groups, filter->matrix.group_stride, 1);
+    vox_tma_add_axis(map, shape->pieces, filter->groups * filter->matrix.group_stride, 1);
 }
 
 vox_tensor_map_shape tiled_map_of(const tiled_product *product, const tiled_shape *shape, bool b,
@@ -262,22 +250,23 @@ vox_tensor_map_shape tiled_map_of(const tiled_product *product, const tiled_shap
     switch (access->mode) {
     case TILED_FILTER: map_filter(&map, product, shape, tensor); break;
     case TILED_FLAT:
-        add_axis(&map, tensor->channels, 1, access->width);
-        add_axis(&map, tensor->pixels[0] * plane_of(tensor), finest_pixel_stride(tensor),
-                 box_pixels / sharers);
-        add_axis(&map, tensor->groups, matrix->group_stride, 1);
-        while (map.rank < 5) add_axis(&map, 1, 0, 1);
+        vox_tma_add_axis(&map, tensor->channels, 1, access->width);
+        vox_tma_add_axis(&map, tensor->pixels[0] * plane_of(tensor), finest_pixel_stride(tensor),
+                         box_pixels / sharers);
+        vox_tma_add_axis(&map, tensor->groups, matrix->group_stride, 1);
+        while (map.rank < 5) vox_tma_add_axis(&map, 1, 0, 1);
         break;
     case TILED_PLANAR:
-        add_axis(&map, plane_of(tensor), 1, box_pixels);
-        add_axis(&map, tensor->channels, matrix->digit_stride[0], access->width / sharers);
-        add_axis(&map, tensor->groups, matrix->group_stride, 1);
-        add_axis(&map, tensor->pixels[0], matrix->pixel_stride[0], 1);
-        add_axis(&map, 1, 0, 1);
+        vox_tma_add_axis(&map, plane_of(tensor), 1, box_pixels);
+        vox_tma_add_axis(&map, tensor->channels, matrix->digit_stride[0], access->width / sharers);
+        vox_tma_add_axis(&map, tensor->groups, matrix->group_stride, 1);
+        vox_tma_add_axis(&map, tensor->pixels[0], matrix->pixel_stride[0], 1);
+        vox_tma_add_axis(&map, 1, 0, 1);
         break;
     case TILED_IM2COL:
-        add_axis(&map, tensor->channels * tensor->groups, 1, access->width);
-        for (int i = 3; i >= 0; i--) add_axis(&map, tensor->pixels[i], matrix->pixel_stride[i], 1);
+        vox_tma_add_axis(&map, tensor->channels * tensor->groups, 1, access->width);
+        for (int i = 3; i >= 0; i--)
+            vox_tma_add_axis(&map, tensor->pixels[i], matrix->pixel_stride[i], 1);
         map.pixels = (uint32_t)pixels;
         for (int i = 0; i < 3 && !b; i++) {
             map.step[3 - i] = (uint32_t)pixel_step(product, b, i);
@@ -287,5 +276,6 @@ vox_tensor_map_shape tiled_map_of(const tiled_product *product, const tiled_shap
         break;
     default: break; /* threads load it */
     }
+    map.swizzle_bytes = map.element_bytes * (int)map.box[0];
     return map;
 }

@@ -2,6 +2,7 @@
 #ifndef VOX_CUDA_TILED_ACCESS_H
 #define VOX_CUDA_TILED_ACCESS_H
 
+#include "cuda/runtime/tensor_map.h"
 #include "cuda/tiled/product.h"
 
 /* For A, or the filter gradient's B, in boxes of `width` channels. `shape` has its tiling. */
