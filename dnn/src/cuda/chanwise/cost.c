@@ -188,8 +188,7 @@ static int read_passes(const chanwise_job *job, const chanwise_tiling *t, const 
 
 /* The elements in each of a thread's reads along a row, if neighbours start `step` apart. */
 static int read_width(const chanwise_job *job, const chanwise_format *format, int step) {
-    const int bits = step | 16 / job->bytes;
-    return format->pixel || format->skewed ? 1 : bits & -bits;
+    return format->pixel || format->skewed ? 1 : vox_lowest_bit(step | 16 / job->bytes);
 }
 
 static double finishing_work(const chanwise_job *job) {

@@ -35,7 +35,7 @@ static int vector_along(const vox_problem *problem, vox_role role, const int *ax
     int64_t bits = run | vox_min(tensor.alignment, 16) / element_bytes;
     for (int axis = 0; axis < 5; axis++)
         if (tensor.size[axis] > 1) bits |= tensor.stride[axis];
-    return (int)(bits & -bits);
+    return vox_lowest_bit(bits);
 }
 
 /* The least step in memory along the first of `axes` that has any extent. */

@@ -115,7 +115,7 @@ static void sort_axes(const vox_problem *problem, const vox_partials *partials, 
 static int vector_of(const vox_problem *problem, const vox_partials *partials, const axis *sorted) {
     int64_t bits = 16 / sum_bytes(problem) | sorted[0].size | partials->slice_stride;
     for (int place = 1; place < VOX_REDUCE_AXES; place++) bits |= sorted[place].stride;
-    return sorted[0].stride == 1 ? (int)(bits & -bits) : 1;
+    return sorted[0].stride == 1 ? vox_lowest_bit(bits) : 1;
 }
 
 /* Spreads a column's slices over threads while each keeps a few and the GPU is not full. */

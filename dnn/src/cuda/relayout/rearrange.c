@@ -53,7 +53,7 @@ static int vector_along(const axis *axes, int along, bool in_target, int64_t mos
     for (int other = 0; other < AXES; other++)
         if (other != along && axes[other].size > 1)
             bits |= in_target ? axes[other].to : axes[other].from;
-    return (int)(bits & -bits);
+    return vox_lowest_bit(bits);
 }
 
 static vox_rearrange_shape shape_of(const vox_rearrangement *what, const axis *axes) {

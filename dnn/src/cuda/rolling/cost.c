@@ -98,7 +98,7 @@ static footprint footprint_of(const vox_tensor *tensor, int channels, int rows, 
     const bool whole_rows = planar || tensor->stride[4] == channels;
     const int64_t starts = tensor->stride[3] | 128 |
                            (whole_rows ? column * tensor->stride[4] : channels | tensor->stride[4]);
-    const double alignment = (double)(starts & -starts) * bytes,
+    const double alignment = vox_lowest_bit(starts) * bytes,
                  all = (double)channels * rows * columns;
     const double run = llabs(tensor->stride[planar ? 4 : 1]) != 1 ? 1
                        : planar                                   ? columns

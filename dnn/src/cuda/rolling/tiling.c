@@ -109,7 +109,7 @@ static void settle_columns(const rolling_job *job, rolling_shape *s) {
     const int spread = s->height.outputs * s->channels * (s->planar ? 1 : s->width.outputs);
     const int fewest = (int)vox_ceil_div(spread, 4);
     s->values = fewest * (s->planar ? s->width.outputs : 1);
-    s->vector = output_vector(job, s, job->output, s->planar ? 8 : fewest & -fewest);
+    s->vector = output_vector(job, s, job->output, s->planar ? 8 : vox_lowest_bit(fewest));
     s->residual_vector = job->problem.operand[VOX_RESIDUAL].dtype
                              ? output_vector(job, s, VOX_RESIDUAL, s->vector)
                              : 1;

@@ -35,7 +35,7 @@ static int box_width(int channels) {
 
 static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) {
     tiled_shape *shape = &tiling->shape;
-    const int b_bits = shape->tile_columns | 64, b_width = b_bits & -b_bits;
+    const int b_width = vox_lowest_bit(shape->tile_columns | 64);
     const int a_width = product->gradient ? box_width(shape->channels) : shape->depth;
     shape->a = tiled_reading(product, shape, false, a_width);
     shape->b = product->gradient
