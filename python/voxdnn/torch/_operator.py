@@ -5,7 +5,6 @@ Eager calls on plain tensors go straight to the library; everything else goes th
 dispatcher, as `torch.ops.voxdnn.convolution`.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from .. import _options
-from .._geometry import Geometry, Shape, is_channels_last
+from .._geometry import Geometry, is_channels_last
 from .._options import Options
 from .._planning import Task, W, Y
 from ._launch import INPUT_ROLES, Call, compute, new_output
@@ -134,48 +133,39 @@ def _in_layout(gradient: Tensor, channels_last: bool) -> Tensor:
     return gradient.contiguous(memory_format=layout)
 
 
-def _gradient_call(call: Call, role: int, shape: Shape, strides: Shape) -> Call:
-    task = Task(role, call.task.geometry, multiplier=call.task.multiplier)
-    return Call(task, shape, is_channels_last(shape, strides), call.strict_f32)
-
-
-_remembered_gradient_call = functools.lru_cache(maxsize=4096)(_gradient_call)
-
-
 def _gradients(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
     """Of a, b, the bias and the residual."""
     call: Call = ctx.call
     needed, output = ctx.needs_input_grad, call.task.output
-    roles, saved = INPUT_ROLES[output], ctx.saved_tensors
-    known = {
-        roles[0]: saved[0],
-        roles[1]: saved[1],
-        output: _in_layout(gradient, call.channels_last),
-    }
-    unwatched = _is_unwatched(ctx, gradient, *saved)
-    call_for, run = (
-        (_remembered_gradient_call, compute) if unwatched else (_gradient_call, convolve)
-    )
+    roles = INPUT_ROLES[output]
+    known = dict(zip(roles, ctx.saved_tensors, strict=True))
+    known[output] = _in_layout(gradient, call.channels_last)
     results: list[Tensor | None] = [None, None, None, gradient if needed[3] else None]
     for index, role in enumerate(roles):
         if not needed[index]:
             continue
-        own, (a, b), bias = call_for(call, role, *ctx.forms[index]), INPUT_ROLES[role], None
-        if role == W and needed[2] and output == Y and unwatched and not call.task.multiplier:
-            bias = results[2] = gradient.new_empty(own.shape[0], dtype=ctx.bias_dtype)
-        results[index] = run(own, ctx.options, known[a], known[b], bias)
+        shape, strides = ctx.forms[index]
+        task = Task(role, call.task.geometry, multiplier=call.task.multiplier)
+        own = Call(task, shape, is_channels_last(shape, strides), call.strict_f32)
+        a, b = (known[source] for source in INPUT_ROLES[role])
+        if role == W and needed[2] and output == Y and _can_fuse(ctx, a, b):
+            results[2] = b.new_empty(shape[0], dtype=ctx.bias_dtype)
+            results[index] = compute(own, ctx.options, a, b, results[2])
+        else:
+            results[index] = convolve(own, ctx.options, a, b)
     if needed[2] and results[2] is None:
         results[2] = gradient.sum((0, 2, 3, 4), dtype=ctx.bias_dtype)
     return results
 
 
-def _is_unwatched(ctx: Any, *tensors: Tensor | None) -> bool:
-    """Whether a backward pass can go straight to the library, outside autograd's sight."""
+def _can_fuse(ctx: Any, x: Tensor, y: Tensor) -> bool:
+    """Whether the filter gradient can write the bias gradient too, outside autograd's sight."""
     return (
         ctx.options is not None
-        and not needs_gradient(*tensors)
+        and ctx.call.task.multiplier is None
+        and not needs_gradient(x, y)
         and not is_transformed()
-        and _is_plain(tensors)
+        and _is_plain((x, y))
     )
 
 
