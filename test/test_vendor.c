@@ -59,12 +59,20 @@ static const struct {
     {"c=64,k=64,in=8x8x8,filter=3x3x3,dtype=f64", false, 0},
     {"c=12,k=12,groups=3,in=8x8x8,filter=4x4x4,dtype=f16", true, VOX_NONLOCAL},
     {"c=2,k=32,in=8x8x8,filter=3x5x5,dtype=f16,layout=ndhwc", true, VOX_NONLOCAL},
+    {LAYER "filter=3x3x3,dtype=f16", true, VOX_NONLOCAL},
+    {LAYER "filter=3x3x3,dtype=f16", false, 0},
+    {LAYER "filter=3x3x3,dtype=f16,pass=bwd_data", true, 0},
+    {LAYER "filter=3x3x3,dtype=bf16,dilation=1x2x1", true, 0},
+    {LAYER "filter=3x3x3,dtype=bf16,dilation=1x2x1,pass=bwd_data", true, VOX_NONLOCAL},
+    {LAYER "filter=1x1x1,dtype=bf16", true, VOX_REDUCED_PRECISION},
+    {LAYER "filter=1x1x1,dtype=bf16,stride=1x2x2", true, 0},
 };
 
 START_TEST(known_flaws_are_attributes) {
     const vox_problem problem = vox_test_problem(flawed[_i].problem);
     const uint32_t attributes = vox_cudnn_attributes(&problem, flawed[_i].tensor_cores);
-    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL), flawed[_i].flaws);
+    ck_assert_uint_eq(attributes & (VOX_LONG_CHAINS | VOX_NONLOCAL | VOX_REDUCED_PRECISION),
+                      flawed[_i].flaws);
 }
 END_TEST
 
@@ -84,6 +92,9 @@ static const char *const traps[] = {
     "n=2,c=1,k=1,in=30x56,filter=5x18,pad=2x8:9,dtype=f16,pass=bwd_filter",
     "n=2,c=4,k=4,in=192,filter=28,pad=26,layout=ndhwc,pass=bwd_data",
     "n=2,c=8,k=8,groups=8,in=30x56,filter=31x31,pad=15,dtype=f16,pass=bwd_filter",
+    "c=64,k=16,in=7x10x16,filter=3x3x3,pad=1,dtype=f16,layout=ndhwc",
+    "c=256,k=8,in=9x5x8,filter=3x3x3,stride=2,dilation=2,dtype=bf16,pass=bwd_data",
+    "c=256,k=16,in=100,filter=1,dtype=bf16",
 };
 
 START_TEST(no_wrong_engine_is_offered) {
