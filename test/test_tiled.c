@@ -11,6 +11,8 @@ static const char *const layers[] = {
     "n=2,c=40,k=24,in=3x5x6,filter=3x3x1,pad=1x1x0,dtype=f16,pass=bwd_filter",
     /* Tiles of unequal length, some of no length at all. */
     "n=2,c=24,k=40,in=5x12x22,filter=3x1x3,stride=2,pad=1x0x1,dtype=bf16,pass=bwd_data",
+    /* An f32 tile that skips its last planes only when no other sample follows. */
+    "n=3,c=16,k=64,in=3x10x20,filter=3x1x1,pad=1x0x0",
     /* A residual turned by rows, in narrow slabs, and by columns with terms for each tile. */
     "c=16,k=144,in=12x66,filter=1x1,dtype=bf16,layout=ndhwc,bias=yes,residual=yes,activation=silu",
     "c=48,k=216,groups=3,in=3x12x24,filter=1x1x1,dtype=f16,scale=yes,bias=yes,residual=yes",

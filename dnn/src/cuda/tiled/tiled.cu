@@ -79,6 +79,10 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
             sums[i] += kept;
         }
     }
+    /* Whether a stage of only padding comes last, and adds this in, depends on the batch. */
+    if (S.taps[0] > 1)
+#pragma unroll
+        for (int i = 0; i < HELD; i++) sums[i] += chain[i];
 }
 
 VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
