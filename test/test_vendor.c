@@ -31,6 +31,7 @@ static const char *const refusals[][3] = {
     {"cudnn_graph", LAYER "filter=3x3x3", "a real GPU"},
     {"cudnn_graph", LAYER "filter=2x2x2,pad=0:1,pass=bwd_filter", "same padding"},
     {"cudnn_algo1", LAYER "groups=8,filter=3x3x3,dtype=f16,pass=bwd_filter", "multiples of 8"},
+    {"cudnn_graph", LAYER "groups=2,filter=3x3x3,pass=bwd_filter", "multiples of 8"},
     {"cudnn_implicit_gemm", LAYER "filter=3x3x3,pad=2:0x1x1", "same padding"},
     {"cublaslt_matmul", LAYER "filter=1x1x1,stride=2", "1x1x1 filter with stride 1"},
     {"cublaslt_matmul", LAYER "n=2,filter=1x1x1,pass=bwd_filter", "matrices"},
@@ -57,8 +58,7 @@ static const struct {
     {"c=2,k=2,in=16x16x16,filter=1x1x3,pass=bwd_filter", false, VOX_LONG_CHAINS},
     {"c=64,k=64,in=8x8x8,filter=3x3x3", true, 0},
     {"c=64,k=64,in=8x8x8,filter=3x3x3,dtype=f64", false, 0},
-    {"c=12,k=12,groups=3,in=8x8x8,filter=4x4x4,dtype=f16", true, VOX_NONLOCAL},
-    {"c=2,k=32,in=8x8x8,filter=3x5x5,dtype=f16,layout=ndhwc", true, VOX_NONLOCAL},
+    {"c=2,k=32,in=8x8x8,filter=3x5x5,dtype=bf16,layout=ndhwc", true, VOX_NONLOCAL},
     {LAYER "filter=3x3x3,dtype=f16", true, VOX_NONLOCAL},
     {LAYER "filter=3x3x3,dtype=f16", false, 0},
     {LAYER "filter=3x3x3,dtype=f16,pass=bwd_data", true, 0},
@@ -76,13 +76,11 @@ START_TEST(known_flaws_are_attributes) {
 }
 END_TEST
 
-START_TEST(small_groups_and_long_windows_stay_off_its_tensor_cores) {
-    const vox_problem small =
-        vox_test_problem("c=12,k=12,groups=3,in=6x5x16,filter=4x4x4,dtype=f16");
-    const vox_problem whole =
-        vox_test_problem("c=24,k=24,groups=3,in=6x5x16,filter=4x4x4,dtype=f16");
+START_TEST(groups_and_long_windows_stay_off_its_tensor_cores) {
+    const vox_problem grouped = vox_test_problem(LAYER "filter=3x3x3,groups=2");
+    const vox_problem whole = vox_test_problem(LAYER "filter=3x3x3");
     const vox_problem long_window = vox_test_problem(LAYER "filter=1x1x17,pad=0x0x8");
-    ck_assert(vox_cudnn_strays(&small) && vox_cudnn_strays(&long_window) &&
+    ck_assert(vox_cudnn_strays(&grouped) && vox_cudnn_strays(&long_window) &&
               !vox_cudnn_strays(&whole));
 }
 END_TEST
@@ -94,6 +92,7 @@ static const char *const traps[] = {
     "n=2,c=8,k=8,groups=8,in=30x56,filter=31x31,pad=15,dtype=f16,pass=bwd_filter",
     "c=64,k=16,in=7x10x16,filter=3x3x3,pad=1,dtype=f16,layout=ndhwc",
     "c=256,k=8,in=9x5x8,filter=3x3x3,stride=2,dilation=2,dtype=bf16,pass=bwd_data",
+    "c=12,k=12,groups=3,in=25x196,filter=3x3,layout=ndhwc,pass=bwd_filter",
     "c=256,k=16,in=100,filter=1,dtype=bf16",
 };
 
@@ -134,7 +133,7 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(rules, versions_that_can_be_wrong_are_refused, 0, COUNT(versions));
     tcase_add_loop_test(rules, refusals_name_their_cause, 0, COUNT(refusals));
     tcase_add_loop_test(rules, known_flaws_are_attributes, 0, COUNT(flawed));
-    tcase_add_test(rules, small_groups_and_long_windows_stay_off_its_tensor_cores);
+    tcase_add_test(rules, groups_and_long_windows_stay_off_its_tensor_cores);
     tcase_add_loop_test(vox_test_gpu_case(suite, "cudnn"), no_wrong_engine_is_offered, 0,
                         COUNT(traps));
     const char *failure = vox_cublaslt_library.failure();

@@ -13,8 +13,8 @@ typedef enum vox_attribute {
     VOX_USABLE_DEPEND_ON_SHAPE = 4,   /* may refuse when only batch or spatial sizes change */
     VOX_ACCURACY_DEPEND_ON_BATCH = 8, /* a sample's bits may depend on the batch round it */
     VOX_REDUCED_PRECISION = 16,       /* rounds operands or sums below f32; forbidden by default */
-    VOX_NONLOCAL = 32,    /* a value can disturb outputs whose window misses it, or an Inf can get
-    lost; forbidden by default */
+    /* A value can disturb outputs whose window misses it, or an Inf get lost. */
+    VOX_NONLOCAL = 32,    /* forbidden by default */
     VOX_LONG_CHAINS = 64, /* adds so many f32 terms in turn that sums drift; forbidden by default */
 } vox_attribute;
 
