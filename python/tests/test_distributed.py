@@ -3,11 +3,16 @@
 import copy
 import datetime
 import functools
+import gc
 import os
+import weakref
 
 import pytest
 import torch
 import torch.distributed as dist
+
+# DDP would import this after the group is made, and its default arguments would keep the group.
+import torch.distributed.nn
 from layers import assert_near
 from torch import nn
 from torch.nn import functional
@@ -42,6 +47,15 @@ def check_shards(rank, depths, taps, **settings):
     assert_near(actual, [expected[0].split(depths, 2)[rank], *expected[1:]])
 
 
+def close_group():
+    """gloo's threads live as long as the group, and one that frees a tensor while Python exits
+    aborts the process."""
+    gc.collect()
+    group = weakref.ref(dist.group.WORLD)
+    dist.destroy_process_group()
+    assert group() is None
+
+
 def worker(rank, folder):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     timeout = datetime.timedelta(seconds=120)
@@ -57,7 +71,7 @@ def worker(rank, folder):
     check([6, 5], 4, padding="same")
     with pytest.raises(ValueError, match="rank 0 holds too few planes"):
         check([1, 7], 5)
-    dist.destroy_process_group()
+    close_group()
 
 
 def test_ddp_and_sharded_volumes(tmp_path):
