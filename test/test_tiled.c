@@ -2,6 +2,8 @@
  * way of loading, and sums of millions of terms. */
 #include "support/examine.h"
 
+#define BIAS_GRADIENT ",filter=1x1x1,pass=bwd_filter,bias=f32"
+
 static const char *const layers[] = {
     /* The filter stays in shared memory, with folded taps and without. */
     "n=2,c=40,k=24,in=3x12x22,filter=1x3x3,pad=0x1x1,dtype=bf16,layout=ndhwc",
@@ -17,9 +19,10 @@ static const char *const layers[] = {
     "c=16,k=144,in=12x66,filter=1x1,dtype=bf16,layout=ndhwc,bias=yes,residual=yes,activation=silu",
     "c=48,k=216,groups=3,in=3x12x24,filter=1x1x1,dtype=f16,scale=yes,bias=yes,residual=yes",
     /* The bias gradient reads vectors of channels, vectors of pixels, and rows with gaps. */
-    "n=2,c=16,k=40,in=5x18x30,filter=1x1x1,dtype=bf16,layout=ndhwc,pass=bwd_filter,bias=f32",
-    "n=2,c=16,k=5,in=5x18x32,filter=1x1x1,dtype=bf16,pass=bwd_filter,bias=f32",
-    "n=2,c=8,k=9,in=3x4x7,filter=1x1x1,y_strides=2000x200x48x8x1,pass=bwd_filter,bias=yes",
+    "n=2,c=16,k=40,in=5x18x30,dtype=bf16,layout=ndhwc" BIAS_GRADIENT,
+    "n=2,c=16,k=5,in=5x18x32,dtype=bf16" BIAS_GRADIENT,
+    "n=2,c=8,k=16,in=3x4x7,dtype=f16,y_strides=4000x200x48x8x1" BIAS_GRADIENT,
+    "n=2,c=8,k=9,in=3x4x7,y_strides=2000x200x48x8x1" BIAS_GRADIENT,
 };
 
 static const char *const long_sums[] = {"dtype=bf16", "dtype=f16", "dtype=bf16,out_dtype=f32"};
