@@ -21,7 +21,8 @@ START_TEST(keys_reach_their_fields) {
 END_TEST
 
 START_TEST(one_value_serves_only_the_given_axes) {
-    const vox_problem p = vox_test_problem("c=1,k=1,in=8x8,filter=3x3,pad=1,stride=2");
+    const vox_problem p = vox_test_problem("c=1,k=1,in=8x8,filter=3,pad=1,stride=2");
+    assert_values(p.operand[VOX_W].size + 2, (int64_t[]){1, 3, 3}, 3);
     assert_values(p.pad_before, (int64_t[]){0, 1, 1}, 3);
     assert_values(p.stride, (int64_t[]){1, 2, 2}, 3);
 }
@@ -56,7 +57,8 @@ static const struct {
     const char *keys, *message;
 } bad[] = {
     {"filter=9x3x3", "larger than the padded input"},
-    {"filter=3x3", "filter=3x3: needs as many axes"},
+    {"filter=3x3", "filter=3x3: give one value, or one for each axis"},
+    {"filter=-3", "filter=-3: may not be negative"},
     {"groups=3", "groups=3: must divide both c and k"},
     {"groups=0", "groups=0: must be at least 1"},
     {"n=2147483647,in=2147483647x2147483647x8", "overflow"},
@@ -71,7 +73,7 @@ static const struct {
     {"pad", "\"pad\" is not key=value"},
     {"dtype=int8", "dtype=int8: expected one of f16, bf16, f32, f64"},
     {"slope=0.1", "needs activation=leaky_relu"},
-    {"pad=8,padding=reflect", "reflect padding of 8"},
+    {"in=0x8x8,pad=2,padding=reflect", "reflect padding has nothing to repeat"},
     {"frames=1", "frames"},
     {"bias_align=4", "no such operand"},
     {"y_strides=0x0x0x0x1", "overlap"},

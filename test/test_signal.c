@@ -142,12 +142,13 @@ static void draw_filtered_axis(vox_dice *dice, vox_signal *s, int m, bool *is_fi
     const int taps = vox_between(dice, 1, 4);
     s->axes[m] = axis;
     s->step[m] = ONE_OF(dice, 1, 1, 1, 2, 3);
-    s->x.size[axis] = vox_between(dice, taps, s->x.rank > 4 ? 5 : 12);
+    const bool may_be_short = s->extent != VOX_SIGNAL_VALID && s->extent != VOX_SIGNAL_PADDED;
+    s->x.size[axis] = vox_between(dice, may_be_short ? 1 : taps, s->x.rank > 4 ? 5 : 12);
     s->kernel[s->separable ? m : 0].size[s->separable ? 0 : m] = taps;
     if (vox_one_in(dice, 3)) s->padding[m] = (vox_padding)vox_between(dice, 0, VOX_PAD_CIRCULAR);
     if (s->extent != VOX_SIGNAL_PADDED) return;
-    s->pad_before[m] = vox_between(dice, 0, (int)s->x.size[axis] - 1);
-    s->pad_after[m] = vox_between(dice, 0, (int)s->x.size[axis] - 1);
+    s->pad_before[m] = vox_between(dice, 0, 7);
+    s->pad_after[m] = vox_between(dice, 0, 7);
 }
 
 static vox_signal draw_signal(vox_dice *dice) {

@@ -164,11 +164,11 @@ static int64_t read_size(reader *r, int key, int64_t usual) {
     return checked_size(r, key, size);
 }
 
-/* Reads `in` or `filter` into the last of three axes, and returns how many there are. */
-static int read_extent(reader *r, int key, int64_t size[3]) {
+/* Reads `in` into the last of three axes, and returns how many there are. */
+static int read_input(reader *r, int64_t size[3]) {
     int64_t given[3];
-    const int count = read_list(r, key, 3, given, NULL);
-    for (int i = 0; i < count; i++) size[3 - count + i] = checked_size(r, key, given[i]);
+    const int count = read_list(r, IN, 3, given, NULL);
+    for (int i = 0; i < count; i++) size[3 - count + i] = checked_size(r, IN, given[i]);
     return count;
 }
 
@@ -219,8 +219,9 @@ static void read_geometry(reader *r, vox_problem *p, vox_dtype dtype, vox_layout
     if (r->status || p->groups < 1) return;
     int64_t w[5] = {read_size(r, K, 0), x[1] / p->groups, 1, 1, 1};
     if (x[1] % p->groups || w[0] % p->groups) reject(r, GROUPS, "must divide both c and k");
-    r->rank = read_extent(r, IN, x + 2);
-    if (read_extent(r, FILTER, w + 2) != r->rank) reject(r, FILTER, "needs as many axes as in has");
+    r->rank = read_input(r, x + 2);
+    read_per_axis(r, FILTER, w + 2, NULL);
+    for (int axis = 2; axis < 5; axis++) w[axis] = checked_size(r, FILTER, w[axis]);
     read_per_axis(r, STRIDE, p->stride, NULL);
     read_per_axis(r, DILATION, p->dilation, NULL);
     read_per_axis(r, PAD, p->pad_before, p->pad_after);

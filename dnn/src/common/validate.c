@@ -190,11 +190,9 @@ static vox_status check_padding(const vox_problem *problem, int axis) {
     const int64_t frames = axis == 0 ? vox_frame_count(problem) : 0;
     const int64_t size = problem->operand[VOX_X].size[2 + axis] + frames;
     const int64_t pad = vox_max(problem->pad_before[axis] - frames, problem->pad_after[axis]);
-    if (padding == VOX_PAD_ZEROS || pad <= 0) return VOX_OK;
-    const int64_t least = padding == VOX_PAD_REPLICATE ? 1 : pad + (padding == VOX_PAD_REFLECT);
-    if (size >= least) return VOX_OK;
-    return BAD("pad: %s padding of %" PRId64 " needs a %s of at least %" PRId64 ", not %" PRId64,
-               names[padding], pad, AXES[axis], least, size);
+    if (padding == VOX_PAD_ZEROS || pad <= 0 || size) return VOX_OK;
+    return BAD("pad: %s padding has nothing to repeat, since the %s is 0", names[padding],
+               AXES[axis]);
 }
 
 vox_status vox_problem_validate(const vox_problem *problem) {

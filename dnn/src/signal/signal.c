@@ -102,12 +102,8 @@ static vox_status set_padding(const vox_signal *s, int m, vox_axis *axis) {
         return BAD("pad: along axis %d it is negative, or overflows 2^31 - 1", s->axes[m]);
     if ((unsigned)axis->padding > VOX_PAD_CIRCULAR)
         return BAD("padding: %d is not a vox_padding", (int)axis->padding);
-    const int64_t pad = vox_max(axis->before, axis->after);
-    const int64_t least[] = {0, 1, pad + 1, pad};
-    if (pad && size < least[axis->padding])
-        return BAD("padding: %" PRId64 " values in this mode need axis %d to have at least %" PRId64
-                   ", not %" PRId64,
-                   pad, s->axes[m], least[axis->padding], size);
+    if (axis->padding != VOX_PAD_ZEROS && (axis->before || axis->after) && !size)
+        return BAD("padding: has nothing to repeat, since x is empty along axis %d", s->axes[m]);
     return VOX_OK;
 }
 
