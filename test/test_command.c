@@ -8,6 +8,7 @@
 #define VOXDNN "'" VOX_BINARY_DIR "/voxdnn' --device cpu "
 #define SMALL "c=4,k=4,in=4x5x6,filter=3x3x3"
 #define SPELT "n=1," SMALL ",dtype=f32,layout=ncdhw,pass=fwd"
+#define WITH_XDG(path) "env -u VOXDNN_CACHE_DIR HOME=/nobody XDG_CACHE_HOME=" path " "
 
 static char output[1 << 16];
 
@@ -28,6 +29,8 @@ static const struct {
     {VOXDNN "--help", 0, "usage: voxdnn"},
     {VOXDNN "info", 0, "device: "},
     {VOXDNN "info --json", 0, "\"device\": "},
+    {WITH_XDG("/xdg") VOXDNN "info", 0, "cache: /xdg/voxdnn"},
+    {WITH_XDG("xdg") VOXDNN "info", 0, "cache: /nobody/.cache/voxdnn"},
     {VOXDNN "algos " SMALL, 0, "algorithm (* the pick)"},
     {VOXDNN "algos --json " SMALL, 0, "{\"problem\": \"" SPELT "\", \"chosen\": \""},
     {VOXDNN "algos --json --set k=2 --set k=3 " SMALL, 0, "\n{\"problem\": \"n=1,c=4,k=3,"},

@@ -45,14 +45,15 @@ static size_t shelf_limit(vox_shelf shelf) {
     return text && vox_bytes_parse(text, &limit) == VOX_OK ? limit : (size_t)1 << 30;
 }
 
-/* False if the cache is off or has nowhere to live. */
+/* False if the cache is off or has nowhere to live. XDG's specification calls a relative path
+ * invalid. */
 static bool root_path(char path[PATH_MAX]) {
     const char *own = secure_getenv("VOXDNN_CACHE_DIR"), *xdg = secure_getenv("XDG_CACHE_HOME"),
                *home = secure_getenv("HOME");
-    const int length = own               ? snprintf(path, PATH_MAX, "%s", own)
-                       : xdg && xdg[0]   ? snprintf(path, PATH_MAX, "%s/voxdnn", xdg)
-                       : home && home[0] ? snprintf(path, PATH_MAX, "%s/.cache/voxdnn", home)
-                                         : 0;
+    const int length = own                    ? snprintf(path, PATH_MAX, "%s", own)
+                       : xdg && xdg[0] == '/' ? snprintf(path, PATH_MAX, "%s/voxdnn", xdg)
+                       : home && home[0]      ? snprintf(path, PATH_MAX, "%s/.cache/voxdnn", home)
+                                              : 0;
     return length > 0 && length < PATH_MAX;
 }
 

@@ -1,9 +1,9 @@
 /* The per-user cache on disk: values under text keys, shared between threads and processes.
  *
- * It lives in VOXDNN_CACHE_DIR, else in voxdnn/ under XDG_CACHE_HOME or ~/.cache. An empty
- * VOXDNN_CACHE_DIR turns it off. Each shelf is a folder with a size bound of its own, past which
- * the entries least recently used go. Whatever is damaged, unwritable or writable by another user
- * behaves as if it were empty. */
+ * It lives in VOXDNN_CACHE_DIR, else in voxdnn/ under an absolute XDG_CACHE_HOME or ~/.cache. An
+ * empty VOXDNN_CACHE_DIR turns it off. Each shelf is a folder with a size bound of its own, past
+ * which the entries least recently used go. Whatever is damaged, unwritable or writable by another
+ * user behaves as if it were empty. */
 #ifndef VOX_COMMON_STORE_H
 #define VOX_COMMON_STORE_H
 
