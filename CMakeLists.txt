@@ -21,8 +21,7 @@ if(VOXDNN_SANITIZE)
 endif()
 
 include(GNUInstallDirs)
-find_package(Threads REQUIRED)
-find_package(OpenMP REQUIRED)
+include(cmake/requirements.cmake)
 set(system_libraries Threads::Threads OpenMP::OpenMP_C m ${CMAKE_DL_LIBS})
 
 set(source_root ${PROJECT_SOURCE_DIR}/dnn/src)
@@ -50,6 +49,7 @@ add_custom_command(
 # The tests link these objects, so that they reach internal functions too.
 add_library(voxdnn_objects OBJECT ${sources} ${generated}/sources.c ${generated}/packs.c)
 target_include_directories(voxdnn_objects PUBLIC dnn/include dnn/src)
+target_include_directories(voxdnn_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(voxdnn_objects PRIVATE VOX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(voxdnn_objects PUBLIC ${system_libraries})
 
@@ -81,10 +81,10 @@ add_library(voxdnn::voxdnn_static ALIAS voxdnn_static)
 include(cmake/install.cmake)
 
 if(VOXDNN_COMMAND)
-  find_library(JANSSON_LIBRARY libjansson.a REQUIRED)
   file(GLOB command_sources CONFIGURE_DEPENDS tools/*.c)
   add_executable(voxdnn_command ${command_sources})
   set_target_properties(voxdnn_command PROPERTIES OUTPUT_NAME voxdnn)
+  target_include_directories(voxdnn_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
   target_link_libraries(voxdnn_command PRIVATE voxdnn_static ${JANSSON_LIBRARY})
   install(TARGETS voxdnn_command)
 endif()
