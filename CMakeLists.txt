@@ -81,9 +81,11 @@ add_library(voxdnn::voxdnn_static ALIAS voxdnn_static)
 include(cmake/install.cmake)
 
 if(VOXDNN_COMMAND)
-  file(GLOB command_sources CONFIGURE_DEPENDS tools/*.c)
+  # dnn/src/text needs nothing else of the library, so the command has its own copy.
+  file(GLOB command_sources CONFIGURE_DEPENDS tools/*.c dnn/src/text/*.c)
   add_executable(voxdnn_command ${command_sources})
   set_target_properties(voxdnn_command PROPERTIES OUTPUT_NAME voxdnn)
+  target_include_directories(voxdnn_command PRIVATE dnn/src/text)
   target_include_directories(voxdnn_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
   target_link_libraries(voxdnn_command PRIVATE voxdnn_static ${JANSSON_LIBRARY})
   install(TARGETS voxdnn_command)

@@ -9,6 +9,7 @@
 #define SMALL "c=4,k=4,in=4x5x6,filter=3x3x3"
 #define SPELT "n=1," SMALL ",dtype=f32,layout=ncdhw,pass=fwd"
 #define WITH_XDG(path) "env -u VOXDNN_CACHE_DIR HOME=/nobody XDG_CACHE_HOME=" path " "
+#define TABLE(rows) "printf 'layer\\tproblem\\n" rows "' | " VOXDNN
 
 static char output[1 << 16];
 
@@ -65,12 +66,51 @@ static const struct {
     {"printf '" SMALL "\\nc=4\\n' | " VOXDNN "algos -", 2, "-:2: k is missing"},
     {"printf '%20000s" SMALL "' | " VOXDNN "algos -", 2, "at most 16383 bytes"},
     {"printf 'layer,problem\\na," SMALL "' | " VOXDNN "algos -", 2, "double quotes"},
+    {TABLE("#1 conv\\t" SMALL) "algos -", 0, "#1 conv: " SPELT},
+    {TABLE("\"#2 conv\"\\t" SMALL) "algos -", 0, "#2 conv: " SPELT},
+    {TABLE("problem\\t" SMALL) "algos -", 0, "problem: " SPELT},
+    {TABLE("\"a\\nb\"\\t" SMALL "\\nc\\tc=4") "algos -", 2, "-:4: k is missing"},
+    {TABLE("\"a\\t" SMALL "\\n\"b\"\\t" SMALL) "algos -", 2, "-:2: a quote is not closed"},
+    {TABLE("caf\\303\\251\\t" SMALL) "algos -", 0, "caf\u00e9: " SPELT},
+    {TABLE("\\233\\302\\233\\342\\200\\256\\177\\t" SMALL) "algos -", 0,
+     "\\x9b\\xc2\\x9b\\xe2\\x80\\xae\\x7f: "},
+    {VOXDNN "algos " SMALL " --device", 2, "--device: needs a value"},
+    {VOXDNN "algos --json=1 " SMALL, 2, "--json=1: takes no value"},
+    {VOXDNN "algos --json -xy " SMALL, 2, "-x: is not an option"},
 };
 
 START_TEST(exit_codes_and_output) {
     const int exit_code = shell(runs[_i].command);
     ck_assert_msg(exit_code == runs[_i].exit_code && strstr(output, runs[_i].words),
                   "%s exited with %d and printed:\n%.1500s", runs[_i].command, exit_code, output);
+}
+END_TEST
+
+#define CONTROLS "a\033[2J\a"
+
+static const char *const echoes[] = {
+    TABLE(CONTROLS "\\t" SMALL) "algos -",
+    TABLE(CONTROLS "\\t" SMALL) "bench -",
+    TABLE(CONTROLS "\\t" SMALL) "warm -",
+    TABLE("a\\tc=4,k=4,in=5,filter=" CONTROLS) "algos -",
+    VOXDNN "algos '" CONTROLS "'",
+    VOXDNN "'" CONTROLS "'",
+    VOXDNN "'--" CONTROLS "'",
+    VOXDNN "info --device '" CONTROLS "'",
+    VOXDNN "algos --only '" CONTROLS "' " SMALL,
+    VOXDNN "algos --algo '" CONTROLS "' " SMALL,
+    VOXDNN "algos --multiplier '" CONTROLS "' " SMALL,
+    "VOXDNN_CACHE_DIR='" CONTROLS "' " VOXDNN "info",
+    VOXDNN "tuning import '" CONTROLS "'",
+    "export VOXDNN_CACHE_DIR=$(mktemp -d); printf '# voxdnn tuning 1\\n" CONTROLS "\\t" CONTROLS
+    "\\tlean\\t1\\t-\\t0\\n' | " VOXDNN "tuning import - && " VOXDNN
+    "tuning show; rm -r \"$VOXDNN_CACHE_DIR\"",
+};
+
+START_TEST(control_characters_are_printed_as_text) {
+    shell(echoes[_i]);
+    ck_assert_msg(strcasestr(output, "a\\x1b[2J\\x07") && !strpbrk(output, "\033\a"),
+                  "command %d printed:\n%.1500s", _i, output);
 }
 END_TEST
 
@@ -82,6 +122,12 @@ static const char *const saved_files[] = {
     "layer\\tproblem\\r\\n\\t" SMALL "\\r\\n\\t\\r\\n",
     "My layers\\n\\nNotes;Problem\\rfirst;" SMALL "\\r",
     "\"notes\",\"problem\"\\n\"a, \"\"b\"\"\",\"" SMALL "\"\\n,\\n",
+    "\"" SMALL " # naive\";;\\r\\n;;\\r\\n",
+    "notes\\tproblem\\n#old\\tc=1,k=1,in=5,filter=3\\n#2 is slow\\n#3\\t" SMALL "\\n",
+    "#\\tproblem\\n1\\t" SMALL "\\n",
+    "notes\\t\\t\\tproblem\\nfirst of many\\t" SMALL "\\n",
+    "\"a\\nnote\",problem\\n\"two\\nlines\",\"" SMALL "\"\\n",
+    "c=4,\\302\\240k=4,in=4x5x6,filter = 3\\nproblem\\n",
 };
 
 START_TEST(files_as_people_save_them_read_like_clean_ones) {
@@ -101,5 +147,6 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(tests, exit_codes_and_output, 0, COUNT(runs));
     tcase_add_loop_test(tests, files_as_people_save_them_read_like_clean_ones, 0,
                         COUNT(saved_files));
+    tcase_add_loop_test(tests, control_characters_are_printed_as_text, 0, COUNT(echoes));
     return suite;
 }

@@ -68,7 +68,7 @@ static const struct option options[] = {
 };
 
 _Noreturn static void misuse(const char *subject, const char *cause) {
-    if (subject) fprintf(stderr, "voxdnn: %s: %s\n", subject, cause);
+    vox_complain("%s: %s", subject, cause);
     fputs("Try voxdnn --help.\n", stderr);
     exit(BAD_INPUT);
 }
@@ -111,8 +111,17 @@ static void read_option(settings *s, int letter) {
     case 'j': s->json = true; break;
     case 'h': fputs(usage, stdout); exit(SUCCEEDED);
     case 'V': printf("voxdnn %s\n", vox_version()); exit(SUCCEEDED);
-    default: misuse(NULL, NULL);
     }
+}
+
+/* getopt's own messages would print the word as it is. */
+static int next_option(int argc, char **argv) {
+    const int letter = getopt_long(argc, argv, ":h", options, NULL);
+    if (letter == ':') misuse(argv[optind - 1], "needs a value");
+    if (letter != '?') return letter;
+    if (strncmp(argv[optind - 1], "--", 2) != 0 || (optopt && !strchr(argv[optind - 1], '=')))
+        misuse((char[]){'-', (char)optopt, 0}, "is not an option");
+    misuse(argv[optind - 1], optopt ? "takes no value" : "is not an option, or starts several");
 }
 
 static verb read_verb(const char *word) {
@@ -125,8 +134,7 @@ settings vox_read_arguments(int argc, char **argv) {
     static settings s; /* so that its memory is still in reach after an early exit */
     s.options = vox_options_default();
     s.sets = vox_needed(calloc(argc + 1, sizeof *s.sets));
-    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;)
-        read_option(&s, letter);
+    for (int letter; (letter = next_option(argc, argv)) != -1;) read_option(&s, letter);
     if (!s.set_count) s.set_count = 1;
     if (optind == argc) {
         fputs(usage, stderr);

@@ -53,10 +53,15 @@ typedef struct job_list {
     size_t count;
 } job_list;
 
-/* main.c. These end the command if memory runs out. */
+/* main.c */
+int vox_exit_code(vox_status status);
+
+/* message.c. These end the command if memory runs out, and print control characters as text. */
 void *vox_needed(void *memory);
 char *vox_message(const char *format, ...) VOX_PRINTF(1, 2);
-int vox_exit_code(vox_status status);
+void vox_print_name(const char *name, int width);
+void vox_print_lines(const char *lines);
+void vox_complain(const char *format, ...) VOX_PRINTF(1, 2); /* a line on standard error */
 
 /* arguments.c. Ends the command on bad arguments, --help and --version. */
 settings vox_read_arguments(int argc, char **argv);

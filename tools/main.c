@@ -1,24 +1,8 @@
 /* The voxdnn command: lists, times, checks and compiles the algorithms of some problems. */
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "command.h"
-
-void *vox_needed(void *memory) {
-    if (memory) return memory;
-    fputs("voxdnn: out of memory\n", stderr);
-    exit(FAILED);
-}
-
-char *vox_message(const char *format, ...) {
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    const int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return vox_needed(length < 0 ? NULL : text);
-}
 
 int vox_exit_code(vox_status status) {
     if (status == VOX_BAD_ARGUMENT || status == VOX_IO_ERROR) return BAD_INPUT;
@@ -32,23 +16,22 @@ static void print_info(const settings *s, vox_handle *handle) {
     if (s->json)
         vox_print_info_json(lines);
     else
-        fputs(lines, stdout);
+        vox_print_lines(lines);
     free(lines);
 }
 
 static void report_failures(const job *j) {
-    if (j->failure) fprintf(stderr, "voxdnn: %s: %s\n", j->text, j->failure);
+    if (j->failure) vox_complain("%s: %s", j->text, j->failure);
     for (size_t i = 0; i < j->count; i++) {
         const candidate *c = &j->candidates[i];
-        if (c->failure)
-            fprintf(stderr, "voxdnn: %s: %s: %s\n", j->text, c->info->policy, c->failure);
+        if (c->failure) vox_complain("%s: %s: %s", j->text, c->info->policy, c->failure);
     }
 }
 
 static int run_jobs(const settings *s, vox_handle *handle) {
     const bool runs = s->verb == PROFILE || s->verb == BENCH || s->verb == CHECK;
     if (runs && vox_handle_device(handle)->described) {
-        fprintf(stderr, "voxdnn: %s is only described: use it with algos or warm\n", s->device);
+        vox_complain("%s is only described: use it with algos or warm", s->device);
         return BAD_INPUT;
     }
     job_list list = {0};
@@ -80,7 +63,7 @@ int main(int argc, char **argv) {
     vox_handle *handle = NULL;
     int exit_code = vox_exit_code(vox_handle_create(s.device, &handle));
     if (exit_code)
-        fprintf(stderr, "voxdnn: %s\n", vox_last_error());
+        vox_complain("%s", vox_last_error());
     else if (s.verb == INFO)
         print_info(&s, handle);
     else
@@ -88,7 +71,7 @@ int main(int argc, char **argv) {
     if (handle) vox_handle_destroy(handle);
     free((void *)s.sets);
     if (fflush(stdout) || ferror(stdout)) {
-        fputs("voxdnn: cannot write the output\n", stderr);
+        vox_complain("cannot write the output");
         return FAILED;
     }
     return exit_code;

@@ -1,22 +1,18 @@
 /* Reads problem files: UTF-8 text with one problem a line, or a table with a `problem` column and
- * perhaps `layer` and `family` columns, separated by tabs, semicolons or commas. Blank lines, lines
- * of empty cells and titles above a table's header are skipped, and # starts a comment. */
+ * perhaps `layer` and `family` columns. A # after a problem starts a comment. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "command.h"
+#include "sheet.h"
 
-enum { MAX_FILE_BYTES = 16 << 20, MAX_LINE = 16384, MAX_COLUMNS = 256 };
+enum { MAX_FILE_BYTES = 16 << 20 };
+enum { PROBLEM, LAYER, FAMILY };
 
-typedef struct table {
-    char separator;             /* 0 in a plain list */
-    int columns;                /* in the header */
-    int problem, layer, family; /* column numbers, or -1 */
-} table;
+static const vox_columns columns = {{"problem", "layer", "family"}, .required = 1};
 
 typedef struct source {
     const settings *settings;
@@ -28,12 +24,12 @@ typedef struct source {
 } source;
 
 static void complain(source *from, const char *cause) {
-    fputs("voxdnn: ", stderr);
     if (from->file && from->line)
-        fprintf(stderr, "%s:%zu: ", from->file, from->line);
+        vox_complain("%s:%zu: %s", from->file, from->line, cause);
     else if (from->file)
-        fprintf(stderr, "%s: ", from->file);
-    fprintf(stderr, "%s\n", cause);
+        vox_complain("%s: %s", from->file, cause);
+    else
+        vox_complain("%s", cause);
     from->exit_code = BAD_INPUT;
 }
 
@@ -57,105 +53,27 @@ static void add_job(source *from, const char *family, const char *layer, const c
     list->jobs[list->count++] = j;
 }
 
-/* Ends the cell that starts at *rest, without its quotes and outer spaces, and steps past it. */
-static char *next_cell(char **rest, char separator) {
-    char *in = *rest;
-    while (*in == ' ' || (*in == '\t' && separator != '\t')) in++;
-    char *const cell = in, *out = in;
-    bool quoted = *in == '"';
-    for (in += quoted; *in && (quoted || *in != separator); in++) {
-        if (quoted && *in == '"' && in[1] != '"') {
-            quoted = false;
-            continue;
-        }
-        in += quoted && *in == '"';
-        *out++ = *in;
-    }
-    *rest = *in ? in + 1 : NULL;
-    while (out > cell && (out[-1] == ' ' || out[-1] == '\t')) out--;
-    *out = 0;
-    return cell;
-}
-
-/* Returns the count of cells up to the last that is not empty. */
-static int split_cells(char *line, char separator, char *cells[MAX_COLUMNS]) {
-    int filled = 0;
-    for (int count = 0; line && count < MAX_COLUMNS; count++) {
-        cells[count] = next_cell(&line, separator);
-        if (*cells[count]) filled = count + 1;
-    }
-    return filled;
-}
-
-static int find_column(char *const *cells, int count, const char *name) {
-    for (int i = 0; i < count; i++)
-        if (!strcasecmp(cells[i], name)) return i;
-    return -1;
-}
-
-static bool read_header(const char *line, table *t) {
-    for (const char *separator = "\t;,"; *separator; separator++) {
-        char copy[MAX_LINE], *cells[MAX_COLUMNS];
-        snprintf(copy, sizeof copy, "%s", line);
-        const int count = split_cells(copy, *separator, cells);
-        if (find_column(cells, count, "problem") < 0) continue;
-        *t = (table){*separator, count, find_column(cells, count, "problem"),
-                     find_column(cells, count, "layer"), find_column(cells, count, "family")};
-        return true;
-    }
-    return false;
-}
-
-static void read_row(source *from, const table *t, char *line) {
-    char *cells[MAX_COLUMNS];
-    if (!t->separator) {
-        line[strcspn(line, "#")] = 0;
-        add_job(from, "", "", next_cell(&line, '\n'));
-        return;
-    }
-    const int count = split_cells(line, t->separator, cells);
-    if (count > t->columns && t->separator == ',')
+static void read_row(source *from, const vox_sheet *sheet) {
+    char *problem = sheet->cell[PROBLEM];
+    size_t length = strcspn(problem, "#");
+    while (length && strchr(" \t;", problem[length - 1])) length--;
+    if (sheet->has_spare_cells && sheet->header.separator == ',') {
         complain(from, "more cells than the header has; put the problem in double quotes");
-    else if (t->problem >= count)
+    } else if (!length) {
         complain(from, "the problem column is empty");
-    else {
-        cells[t->problem][strcspn(cells[t->problem], "#")] = 0;
-        add_job(from, t->family >= 0 && t->family < count ? cells[t->family] : "",
-                t->layer >= 0 && t->layer < count ? cells[t->layer] : "", cells[t->problem]);
+    } else {
+        problem[length] = 0;
+        add_job(from, sheet->cell[FAMILY], sheet->cell[LAYER], problem);
     }
-}
-
-/* Copies the line at *rest, which may end in LF, CRLF or CR, and steps past it. A line that is
- * blank or a comment comes out empty. Returns false if it is too long. */
-static bool next_line(const char **rest, char line[MAX_LINE]) {
-    const char *start = *rest + (strncmp(*rest, "\xef\xbb\xbf", 3) ? 0 : 3);
-    const size_t length = strcspn(start, "\r\n");
-    *rest = start + length + (strncmp(start + length, "\r\n", 2) ? start[length] != 0 : 2);
-    snprintf(line, MAX_LINE, "%.*s", (int)length, start);
-    const char first = line[strspn(line, " \t;,\"")];
-    if (!first || first == '#') line[0] = 0;
-    return length < MAX_LINE;
-}
-
-static bool has_header(const char *text) {
-    char line[MAX_LINE];
-    table unused;
-    while (*text)
-        if (next_line(&text, line) && read_header(line, &unused)) return true;
-    return false;
 }
 
 static void read_lines(source *from, const char *text) {
-    const bool is_table = has_header(text);
-    table t = {0};
-    char line[MAX_LINE];
-    for (from->line = 1; *text; from->line++) {
-        if (!next_line(&text, line)) {
-            complain(from, "a line may have at most 16383 bytes");
-            continue;
-        }
-        const bool is_title = is_table && !t.separator && !strcasestr(line, "filter=");
-        if (*line && !read_header(line, &t) && !is_title) read_row(from, &t, line);
+    vox_sheet sheet;
+    vox_sheet_open(&sheet, &columns, text);
+    for (vox_line_kind kind; (kind = vox_sheet_next(&sheet)) != VOX_SHEET_END;) {
+        from->line = sheet.line;
+        if (kind == VOX_SHEET_FLAW) complain(from, sheet.text);
+        if (kind == VOX_SHEET_ROW) read_row(from, &sheet);
     }
     from->line = 0;
     if (!from->problems && !from->exit_code) complain(from, "holds no problem");
@@ -201,6 +119,6 @@ int vox_read_jobs(const settings *s, job_list *list) {
     for (int i = 0; i < s->source_count; i++)
         if (read_source(s, s->sources[i], list)) exit_code = BAD_INPUT;
     if (list->count || exit_code) return exit_code;
-    fprintf(stderr, "voxdnn: no problem matches --only %s\n", s->only);
+    vox_complain("no problem matches --only %s", s->only);
     return BAD_INPUT;
 }

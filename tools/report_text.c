@@ -63,12 +63,18 @@ static void print_timing(const job *j, const candidate *c) {
     for (int i = 0; i < BAR_WIDTH; i++) putchar(i < filled ? '#' : ' ');
 }
 
+static void print_cause(const char *before, const char *cause, const char *after) {
+    fputs(before, stdout);
+    vox_print_lines(cause);
+    fputs(after, stdout);
+}
+
 static void print_row(const settings *s, const job *j, const candidate *c, int width) {
     const vox_algo_info *info = c->info;
     const bool chosen = j->chosen && info->policy && !strcmp(info->policy, j->chosen->policy);
     printf("%c %-*s", chosen ? '*' : ' ', width, label(c));
     if (!info->available) {
-        printf(" unavailable: %s\n", info->reason);
+        print_cause(" unavailable: ", info->reason, "\n");
         return;
     }
     if (s->verb == PROFILE) print_timing(j, c);
@@ -82,11 +88,11 @@ static void print_row(const settings *s, const job *j, const candidate *c, int w
     print_bytes(info->workspace);
     print_attributes(info->attributes);
     if (c->failure)
-        printf("  FAILED: %s", c->failure);
+        print_cause("  FAILED: ", c->failure, "");
     else if (c->skipped)
-        printf("  (not run: %s)", c->skipped);
+        print_cause("  (not run: ", c->skipped, ")");
     else if (info->reason)
-        printf("  (%s)", info->reason);
+        print_cause("  (", info->reason, ")");
     putchar('\n');
 }
 
@@ -96,8 +102,8 @@ static void print_table(const settings *s, job *j) {
     for (size_t i = 0; i < j->count; i++)
         if ((int)strlen(label(&j->candidates[i])) > width)
             width = (int)strlen(label(&j->candidates[i]));
-    printf("%s%s%s\n  %-*s", j->layer ? j->layer : "", j->layer ? ": " : "", j->text, width,
-           "algorithm (* the pick)");
+    if (j->layer) vox_print_name(j->layer, 0);
+    printf("%s%s\n  %-*s", j->layer ? ": " : "", j->text, width, "algorithm (* the pick)");
     if (s->verb == PROFILE) printf(" %11s %8s %-*s", "time us", "TFLOP/s", BAR_WIDTH, "speed");
     printf(" %11s", "estimate us");
     if (s->verb != ALGOS) printf(" %8s", "error");
@@ -109,7 +115,7 @@ static void print_table(const settings *s, job *j) {
 
 static void print_bench(const settings *s, const job *j) {
     const candidate *c = &j->candidates[0];
-    if (j->layer) printf("%-28s", j->layer);
+    if (j->layer) vox_print_name(j->layer, 28);
     printf("%11.1f us %8.3g TFLOP/s", c->seconds * 1e6, teraflops(j, c));
     print_bytes(c->info->workspace);
     printf("  %-24s", label(c));
@@ -119,7 +125,8 @@ static void print_bench(const settings *s, const job *j) {
 }
 
 static void print_warm(const job *j) {
-    printf("%s:", j->layer ? j->layer : j->text);
+    vox_print_name(j->layer ? j->layer : j->text, 0);
+    putchar(':');
     for (size_t i = 0; i < j->count; i++)
         if (j->candidates[i].plan) printf(" %s", label(&j->candidates[i]));
     putchar('\n');

@@ -10,15 +10,21 @@
 enum { MACHINE, PROBLEM, POLICY, NANOSECONDS, ATTRIBUTES, WORKSPACE, COLUMNS };
 
 static int complain(const char *subject, const char *cause, int exit_code) {
-    fprintf(stderr, "voxdnn: %s: %s\n", subject, cause);
+    vox_complain("%s: %s", subject, cause);
     return exit_code;
+}
+
+static void print_line(const char *before, const char *name) {
+    fputs(before, stdout);
+    vox_print_name(name, 0);
+    putchar('\n');
 }
 
 static void show_row(char *const cell[COLUMNS], char *const previous[COLUMNS]) {
     const bool new_machine = !previous[MACHINE] || strcmp(cell[MACHINE], previous[MACHINE]) != 0;
-    if (new_machine) printf("%s%s\n", previous[MACHINE] ? "\n" : "", cell[MACHINE]);
+    if (new_machine) print_line(previous[MACHINE] ? "\n" : "", cell[MACHINE]);
     if (new_machine || strcmp(cell[PROBLEM], previous[PROBLEM]) != 0)
-        printf("  %s\n", cell[PROBLEM]);
+        print_line("  ", cell[PROBLEM]);
     if (strcmp(cell[NANOSECONDS], "wrong") == 0)
         printf("    %14s", "wrong result");
     else
@@ -64,7 +70,10 @@ static int import_table(const char *path) {
     if (status)
         exit_code =
             complain(path, vox_last_error(), status == VOX_BAD_ARGUMENT ? BAD_INPUT : FAILED);
-    if (!exit_code) printf("%s: imported %zu measurements\n", path, rows);
+    if (!exit_code) {
+        vox_print_name(path, 0);
+        printf(": imported %zu measurements\n", rows);
+    }
     fclose(file);
     free(text);
     return exit_code;

@@ -15,5 +15,6 @@ foreach(name problem problem_file policy cache_entry tuning_table multiplier)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
-target_sources(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools/problem_file.c)
-target_include_directories(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+target_sources(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools/problem_file.c
+                                         ${PROJECT_SOURCE_DIR}/tools/message.c)
+target_include_directories(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools ${source_root}/text)

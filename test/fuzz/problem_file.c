@@ -5,11 +5,6 @@
 #include "command.h"
 #include "fuzz.h"
 
-void *vox_needed(void *memory) {
-    require(memory != NULL, "there is memory");
-    return memory;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const int file = memfd_create("problems", 0);
     require(file >= 0 && write(file, data, size) == (ssize_t)size, "the file is written");

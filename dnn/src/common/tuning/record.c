@@ -3,21 +3,17 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/error.h"
 #include "common/request.h"
 #include "common/store.h"
+#include "common/tuning/count.h"
 #include "voxdnn/tuning.h"
 
 static atomic_uint_fast64_t epoch;
 
 uint64_t vox_tuning_epoch(void) { return epoch; }
-
-static bool read_count(const char *text, uint64_t *count) {
-    const size_t digits = strspn(text, "0123456789");
-    *count = strtoull(text, NULL, 10);
-    return digits > 0 && digits <= 18 && !text[digits];
-}
 
 /* A stored policy is one tree with nothing left to choose. */
 static vox_status check_policy(const char *text) {
@@ -33,14 +29,13 @@ static vox_status check_policy(const char *text) {
 vox_status vox_timing_parse(char *line, vox_timing *timing) {
     *timing = (vox_timing){.policy = strsep(&line, "\t"), .nanoseconds = VOX_WRONG_RESULT};
     const char *time = strsep(&line, "\t"), *attributes = strsep(&line, "\t");
-    uint64_t workspace;
     if (!line) return vox_fail(VOX_BAD_ARGUMENT, "has too few columns");
-    if (strcmp(time, "wrong") != 0 && !read_count(time, &timing->nanoseconds))
-        return vox_fail(VOX_BAD_ARGUMENT, "nanoseconds: '%.32s' is not a count or 'wrong'", time);
-    if (!read_count(line, &workspace))
-        return vox_fail(VOX_BAD_ARGUMENT, "workspace: '%.32s' is not a count", line);
+    uint64_t workspace = 0;
+    vox_status status = vox_count_parse("workspace", line, &workspace);
     timing->workspace = workspace;
-    const vox_status status = check_policy(timing->policy);
+    if (!status && strcasecmp(time, "wrong") != 0)
+        status = vox_count_parse("nanoseconds", time, &timing->nanoseconds);
+    if (!status) status = check_policy(timing->policy);
     if (status || strcmp(attributes, "-") == 0) return status;
     return vox_attributes_parse(attributes, &timing->attributes);
 }
