@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import _binding, _geometry, _options
-from ._arrays import Host, View, as_floats
+from ._arrays import Host, View
 from ._devices import handle
 from ._geometry import index_of
+from ._numbers import RealFilter, filter_numbers
 from ._planning import alignment_of
 
 __all__ = ["convolve", "convolve_separable", "correlate", "correlate_separable"]
@@ -46,6 +47,7 @@ def _plan(
 
 def _run(
     host: Host,
+    options: _options.Options,
     x: View,
     kernels: Sequence[View],
     axes: Sequence[int],
@@ -67,7 +69,7 @@ def _run(
     order = sorted(range(len(x.shape)), key=lambda axis: -abs(x.strides[axis]))
     output = host.empty(_binding.signal_shape(filtering), x.dtype, order)
     y = host.view("output", output)
-    plan, size = _plan(host.device, filtering, _described(y), _options.current())
+    plan, size = _plan(host.device, filtering, _described(y), options)
     workspace, _owner = host.workspace(size)
     addresses = (view.address for view in (x, y, *kernels))
     _binding.run_signal(plan, workspace, host.stream, *addresses)
@@ -102,8 +104,15 @@ def _must_swap(x: View, kernel: View, axes: Sequence[int]) -> bool:
     )
 
 
-def _filter(x: Any, kernel: Any, mode: str, axes: Axes, padding_mode: str, flip: int) -> Any:
-    x, kernel = as_floats(x, kernel)
+def _filter(
+    mode: str,
+    axes: Axes,
+    padding_mode: str,
+    flip: int,
+    options: _options.Options,
+    x: Any,
+    kernel: Any,
+) -> Any:
     host = Host(x)
     x, kernel = host.view("x", x), host.view("kernel", kernel)
     rank = len(x.shape)
@@ -124,13 +133,18 @@ def _filter(x: Any, kernel: Any, mode: str, axes: Axes, padding_mode: str, flip:
                 kernel = kernel.at(axis, (kernel.shape[axis] - 1) // 2)
     sliding = [axis for axis in listed if kernel.shape[axis] != 1]
     kernel = kernel.permuted([*sliding, *(axis for axis in range(rank) if axis not in sliding)])
-    return _run(host, x, [kernel], sliding, flip, mode, padding_mode, separable=False)
+    return _run(host, options, x, [kernel], sliding, flip, mode, padding_mode, separable=False)
 
 
 def _filter_separably(
-    x: Any, kernels: Sequence[Any], mode: str, axes: Axes, padding_mode: str, flip: int
+    mode: str,
+    axes: Axes,
+    padding_mode: str,
+    flip: int,
+    options: _options.Options,
+    x: Any,
+    *kernels: Any,
 ) -> Any:
-    x, *kernels = as_floats(x, *kernels)
     host = Host(x)
     x = host.view("x", x)
     listed = _axis_numbers(axes, len(x.shape))
@@ -139,7 +153,13 @@ def _filter_separably(
             f"kernels: needs one for each of 1 to 3 axes, but has {len(kernels)} for {len(listed)}"
         )
     views = [host.view("kernels", kernel) for kernel in kernels]
-    return _run(host, x, views, listed, flip, mode, padding_mode, separable=True)
+    return _run(host, options, x, views, listed, flip, mode, padding_mode, separable=True)
+
+
+def _apply(form: RealFilter, x: Any, kernels: Sequence[Any], *settings: Any) -> Any:
+    """The settings are the mode, the axes, the padding mode and the flip."""
+    real_filter = functools.partial(form, *settings)
+    return filter_numbers(real_filter, x, kernels, conjugates=settings[-1] == _CORRELATE)
 
 
 def convolve(
@@ -147,8 +167,9 @@ def convolve(
 ) -> Any:
     """`scipy.signal.convolve`, with `axes` as `fftconvolve` takes them.
 
-    The result has the library, device and memory order of `x`, and the arrays' common type. That
-    is float64 if both hold integers or booleans.
+    The result has the library, device and memory order of `x`, and the arrays' common type.
+    Integers are exact, and raise OverflowError if the result does not fit. Booleans alone are
+    counted in float64.
 
     Args:
         x: Up to 8 axes, with any strides.
@@ -158,14 +179,14 @@ def convolve(
         axes: Those to filter; all by default. Along the others, the two arrays broadcast.
         padding_mode: What lies outside `x`: "zeros", "replicate", "reflect" or "circular".
     """
-    return _filter(x, kernel, mode, axes, padding_mode, _CONVOLVE)
+    return _apply(_filter, x, [kernel], mode, axes, padding_mode, _CONVOLVE)
 
 
 def correlate(
     x: Any, kernel: Any, mode: str = "full", axes: Axes = None, *, padding_mode: str = "zeros"
 ) -> Any:
-    """`scipy.signal.correlate`: `convolve` with the kernel reversed along `axes`."""
-    return _filter(x, kernel, mode, axes, padding_mode, _CORRELATE)
+    """`scipy.signal.correlate`: `convolve` with the kernel reversed and conjugated."""
+    return _apply(_filter, x, [kernel], mode, axes, padding_mode, _CORRELATE)
 
 
 def convolve_separable(
@@ -177,7 +198,7 @@ def convolve_separable(
     padding_mode: str = "zeros",
 ) -> Any:
     """`convolve` with the outer product of 1D `kernels`, one for each of `axes`, taken in turn."""
-    return _filter_separably(x, kernels, mode, axes, padding_mode, _CONVOLVE)
+    return _apply(_filter_separably, x, kernels, mode, axes, padding_mode, _CONVOLVE)
 
 
 def correlate_separable(
@@ -188,5 +209,5 @@ def correlate_separable(
     *,
     padding_mode: str = "zeros",
 ) -> Any:
-    """`convolve_separable` with each kernel reversed."""
-    return _filter_separably(x, kernels, mode, axes, padding_mode, _CORRELATE)
+    """`convolve_separable` with each kernel reversed and conjugated."""
+    return _apply(_filter_separably, x, kernels, mode, axes, padding_mode, _CORRELATE)
