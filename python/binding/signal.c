@@ -1,6 +1,8 @@
 /* Filtering along chosen axes. Planning and running release the GIL. */
 #include "binding.h"
 
+#include <unistd.h>
+
 static const char capsule_name[] = "voxdnn.signal_plan";
 
 /* Reads at most `room` integers, and returns how many the tuple has, or -1. */
@@ -75,6 +77,15 @@ static PyObject *make_signal_plan(PyObject *Py_UNUSED(module), PyObject *argumen
     return NULL;
 }
 
+/* Runs Python's signal handlers, so that Ctrl-C ends a long call. Only the main thread has any. */
+static vox_status check_signals(void *thread) {
+    if (gettid() != getpid()) return VOX_OK;
+    PyEval_RestoreThread(thread);
+    const int failed = PyErr_CheckSignals();
+    PyEval_SaveThread();
+    return failed ? VOX_BAD_ARGUMENT : VOX_OK; /* any failure: the handler's exception is raised */
+}
+
 static PyObject *run_signal(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *capsule;
     void *stream;
@@ -88,9 +99,9 @@ static PyObject *run_signal(PyObject *Py_UNUSED(module), PyObject *arguments) {
     if (!plan) return NULL;
     b.workspace_size = vox_signal_plan_workspace(plan);
     PyThreadState *thread = PyEval_SaveThread();
-    const vox_status status = vox_signal_run(plan, &b, stream);
+    const vox_status status = vox_signal_run_checked(plan, &b, stream, check_signals, thread);
     PyEval_RestoreThread(thread);
-    return vox_py_result(status);
+    return PyErr_Occurred() ? NULL : vox_py_result(status);
 }
 
 PyMethodDef vox_py_signal_functions[] = {

@@ -84,4 +84,14 @@ VOX_API const vox_plan *vox_signal_plan_stage(const vox_signal_plan *plan, size_
 VOX_API vox_status vox_signal_run(const vox_signal_plan *plan, const vox_signal_buffers *buffers,
                                   void *stream);
 
+/* Returns VOX_OK for a run to go on. */
+typedef vox_status (*vox_run_check)(void *context);
+
+/* Runs as vox_signal_run does, to the same bits. While the calling thread works, it also calls
+ * `check` about ten times a second. Any other status than VOX_OK ends the run and is returned, and
+ * y's values are then unspecified. Work that is queued on a GPU still runs. */
+VOX_API vox_status vox_signal_run_checked(const vox_signal_plan *plan,
+                                          const vox_signal_buffers *buffers, void *stream,
+                                          vox_run_check check, void *context);
+
 #endif

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/request.h"
+#include "common/watch.h"
 #include "signal/signal.h"
 
 typedef struct stage {
@@ -186,7 +187,7 @@ static vox_status run_stage(const stage *s, const vox_buffers *first, void *stre
     const vox_mapping *m = &s->mapping;
     const int64_t element_bytes = (int64_t)vox_dtype_size(m->problem.operand[VOX_X].dtype);
     vox_status status = VOX_OK;
-    for (int64_t run = 0; run < m->runs && !status; run++) {
+    for (int64_t run = 0; run < m->runs && !status && !vox_is_interrupted(); run++) {
         vox_buffers buffers = *first;
         int64_t rest = run;
         for (int i = m->loop_count; i--; rest /= m->loops[i].size[VOX_Y])
@@ -221,4 +222,15 @@ vox_status vox_signal_run(const vox_signal_plan *plan, const vox_signal_buffers 
         status = run_stage(s, &buffers, stream);
     }
     return status;
+}
+
+vox_status vox_signal_run_checked(const vox_signal_plan *plan, const vox_signal_buffers *buffers,
+                                  void *stream, vox_run_check check, void *context) {
+    if (!check) return vox_null_argument("check");
+    vox_watch watch;
+    vox_start_watch(&watch, check, context);
+    vox_watch *outer = vox_swap_watch(&watch);
+    const vox_status status = vox_signal_run(plan, buffers, stream);
+    vox_swap_watch(outer);
+    return watch.verdict ? watch.verdict : status;
 }
