@@ -73,6 +73,17 @@ static void draw_padding(vox_dice *d, const layer *l, vox_problem *p, int axis, 
     }
 }
 
+/* Now and then one axis is padded so far that its input repeats several times. */
+static void draw_padding_modes(vox_dice *d, const layer *l, vox_problem *p) {
+    for (int axis = 3 - l->rank; axis < 3; axis++)
+        p->padding[axis] = (vox_padding)vox_between(d, VOX_PAD_ZEROS, VOX_PAD_CIRCULAR);
+    if (!vox_one_in(d, 2)) return;
+    const int axis = vox_between(d, 3 - l->rank, 2);
+    p->padding[axis] = ONE_OF(d, VOX_PAD_REFLECT, VOX_PAD_CIRCULAR);
+    p->pad_before[axis] += vox_between(d, 0, 5);
+    p->pad_after[axis] += vox_between(d, 0, 5);
+}
+
 static void draw_window(vox_dice *d, layer *l, vox_problem *p) {
     l->rank = l->family == SIGNAL ? vox_between(d, 1, 3) : ONE_OF(d, 3, 3, 3, 3, 3, 3, 2, 2, 1);
     int usual = l->family == PATCH ? ONE_OF(d, 1, 1, 1, 2, 2, 4, 7) : 3;
@@ -90,9 +101,7 @@ static void draw_window(vox_dice *d, layer *l, vox_problem *p) {
         }
         draw_padding(d, l, p, axis, style);
     }
-    if (vox_one_in(d, 6))
-        for (int axis = 3 - l->rank; axis < 3; axis++)
-            p->padding[axis] = (vox_padding)vox_between(d, VOX_PAD_ZEROS, VOX_PAD_CIRCULAR);
+    if (vox_one_in(d, 6)) draw_padding_modes(d, l, p);
     if (vox_one_in(d, 5)) p->mode = VOX_CONVOLVE;
 }
 
@@ -110,7 +119,7 @@ static layer draw_layer(vox_dice *d, vox_problem *p) {
     return l;
 }
 
-/* The input's size for about `out` outputs. Every padding mode is valid on it. */
+/* The input's size for about `out` outputs. */
 static int64_t input_size(vox_dice *d, const layer *l, const vox_problem *p, int axis, int out) {
     if (axis < 3 - l->rank) return 1;
     const int64_t before = p->pad_before[axis], after = p->pad_after[axis];
@@ -118,8 +127,7 @@ static int64_t input_size(vox_dice *d, const layer *l, const vox_problem *p, int
         l->family == PATCH && !vox_one_in(d, 4) ? 0 : vox_between(d, 0, (int)p->stride[axis] - 1);
     const int64_t size = (out - 1) * p->stride[axis] + (l->taps[axis] - 1) * p->dilation[axis] + 1 +
                          spare - before - after;
-    const int64_t least = p->padding[axis] ? vox_max(vox_max(before, after), 0) + 1 : 1;
-    return vox_round_up(vox_max(size, least), axis == 2 ? l->width_step : 1);
+    return vox_round_up(vox_max(size, 1), axis == 2 ? l->width_step : 1);
 }
 
 static void draw_sizes(vox_dice *d, const layer *l, vox_problem *p, double most_terms) {
