@@ -1,5 +1,6 @@
 #include "common/watch.h"
 
+#include <sched.h>
 #include <time.h>
 
 static const double PERIOD_SECONDS = 0.1;
@@ -41,6 +42,10 @@ bool vox_is_interrupted(void) {
 }
 
 void vox_watch_while(const atomic_int *busy) {
-    while (is_owned(current) && current->has_checked && *busy && !vox_is_interrupted())
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+    while (is_owned(current) && *busy && !vox_is_interrupted()) {
+        if (current->has_checked)
+            nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        else
+            sched_yield(); /* A sleep would show in a short run's time. */
+    }
 }

@@ -28,7 +28,7 @@ vox_watch *vox_swap_watch(vox_watch *watch);
 /* True if this thread should leave its work undone. Cheap enough for every microsecond. */
 bool vox_is_interrupted(void);
 
-/* In a long run, has the owner go on checking for as long as other threads are busy. */
+/* Has the owner go on checking for as long as other threads are busy. */
 void vox_watch_while(const atomic_int *busy);
 
 #endif
