@@ -15,6 +15,8 @@ static const double F32_BOUND = 2e-6, F64_BOUND = 1e-13;
 static const double MOST_REFERENCE_TERMS = 2e7, MOST_CPU_TERMS = 1.5e8;
 
 static const char *const layers[] = {
+    "c=8,k=8,in=2x4x8,filter=1x3x3,pad=0x1x1", /* small enough to emulate */
+    "c=1,k=1,in=1x1x600,filter=1x1x255",
     "c=16,k=16,in=4x6x18,filter=3x3x3,pad=1",
     "c=16,k=16,in=4x8x18,filter=3x3x3,pad=1,groups=16",
     "n=2,c=32,k=32,in=8x16x16,filter=3x3x3,pad=1",
@@ -44,24 +46,30 @@ enum { CASES = COUNT(layers) * COUNT(passes) * COUNT(layouts), MOST_ALGORITHMS =
 typedef enum data_set {
     NORMAL,
     POSITIVE,
+    CONSTANT,
     SPREAD,
+    WIDELY_SPREAD,
     HUGE_FIRST,
     HUGE_SECOND,
-    TINY,
+    TINY_FIRST,
+    TINY_SECOND,
     DATA_SETS
 } data_set;
 
-static const char *const data_names[] = {"normal",     "positive",    "spread",
-                                         "huge first", "huge second", "tiny"};
+static const char *const data_names[] = {"normal",      "positive",      "constant",
+                                         "spread",      "widely spread", "huge first",
+                                         "huge second", "tiny first",    "tiny second"};
 
 /* One value of input 0 or 1. Beside values near FLT_MAX stand ones that keep the sums finite. */
 static float draw_value(vox_dice *dice, data_set set, int input, double terms) {
     const uint64_t bits = vox_throw(dice);
     const float unit = (float)(bits >> 40) * 0x1p-24F, sign = bits & 1 ? 1.0F : -1.0F;
     if (set == POSITIVE) return unit;
-    if (set == SPREAD) return sign * exp2f((2 * unit - 1) * 49.83F); /* 1e-15 to 1e15 */
-    /* The least values whose three bf16 pieces hold every bit, some of the pieces subnormal. */
-    if (set == TINY) return sign * (1 + unit) * (input == 0 ? 0x1p-110F : 0x1p40F);
+    if (set == CONSTANT) return input == 0 ? 0.1F : 1; /* each addition rounds the same way */
+    if (set == SPREAD) return sign * exp2f((2 * unit - 1) * 29.89F);        /* 1e-9 to 1e9 */
+    if (set == WIDELY_SPREAD) return sign * exp2f((2 * unit - 1) * 49.83F); /* 1e-15 to 1e15 */
+    if (set >= TINY_FIRST) /* half of them subnormal */
+        return sign * unit * (set == (input == 0 ? TINY_FIRST : TINY_SECOND) ? 0x1p-125F : 0x1p30F);
     if (set == (input == 0 ? HUGE_FIRST : HUGE_SECOND))
         return sign * FLT_MAX * fminf(1, 0.5F + unit);
     const float angle = (float)(bits & 0xffffff) * 0x1p-23F * (float)M_PI;

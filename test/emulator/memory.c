@@ -54,7 +54,13 @@ bool free_global(void *memory) {
     return true;
 }
 
+static u64 bytes_moved;
+
+/* For tests of how much work a kernel does. */
+__attribute__((visibility("default"))) u64 emu_global_bytes(void) { return bytes_moved; }
+
 void check_global(const void *address, size_t bytes, bool writes) {
+    bytes_moved += bytes;
     allocation *a = find(address, bytes);
     if (!a)
         emu_fault("%s %zu bytes at %p, outside every allocation", writes ? "writes" : "reads",

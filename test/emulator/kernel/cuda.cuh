@@ -148,6 +148,9 @@ inline u32 __funnelshift_l(u32 low, u32 high, u32 by) {
     return emu_join(low, high) << by % 32 >> 32;
 }
 
+inline u32 __vminu2(u32 a, u32 b) {
+    return min(a & 0xffff, b & 0xffff) | min(a >> 16, b >> 16) << 16;
+}
 inline u32 __byte_perm(u32 low, u32 high, u32 selector) {
     u32 result = 0;
     for (int i = 0; i < 4; i++)

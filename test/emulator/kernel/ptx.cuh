@@ -32,6 +32,7 @@ inline u32 dynamic_shared() { return 1024; }
 inline void *shared_pointer(u32 address) { return __cvta_shared_to_generic(address); }
 #define dynamic_shared_memory ((char *)shared_pointer(dynamic_shared()))
 inline void barrier_sync(int id, int threads) { emu_barrier(id, threads, 0); }
+inline bool barrier_any(int id, int threads, bool vote) { return emu_barrier(id, threads, vote); }
 inline void prefetch_l2(const void *) {}
 template <int COUNT> void pin(float *) {}
 inline u32 opaque(u32 value) { return value; }
@@ -57,7 +58,18 @@ template <int BYTES> void copy_async_or_zero(u32 to, const void *from, bool pres
 }
 inline void copy_commit() { emu_copy_commit(); }
 template <int PENDING> void copy_wait() { emu_copy_wait(PENDING); }
+inline u32 larger_gap_bf16(u32 most, u32 a, u32 b) {
+    float halves[2];
+    for (int i = 0; i < 2; i++) {
+        const auto half = [i](u32 pair) { return emu_widen(pair >> 16 * i & 0xffff, EMU_BF16); };
+        halves[i] = __builtin_fmaxf(half(most), fabs(half(a) - half(b)));
+    }
+    return pack_bf16(halves[0], halves[1]);
+}
 inline void mma_16x8x16(float *d, const u32 *a, const u32 *b) { emu_mma(d, a, b, 16, MMA_TYPE); }
+inline void mma_16x8x16_bf16(float *d, const u32 *a, const u32 *b) {
+    emu_mma(d, a, b, 16, EMU_BF16);
+}
 inline void mma_16x8x8(float *d, const u32 *a, u32 b) { emu_mma(d, a, &b, 8, MMA_TYPE); }
 inline void mma_16x8x4(double *d, const double *a, double b) { emu_mma_f64(d, a, &b, 4); }
 

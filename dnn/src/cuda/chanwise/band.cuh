@@ -17,6 +17,21 @@ VOX_INLINE int column_at(int place) {
     return place - source_format::MARGIN + (WRAPS && place < source_format::MARGIN ? 16 : 0);
 }
 
+constexpr int HALVES = source_format::MARGIN + reach(axis_w(), 8) > 8 ? 2 : 1; /* that hold taps */
+constexpr int BLOCKS = STRIPS + HALVES - 1 + WRAPS;                            /* of 8 columns */
+
+/* The tap that half `i` of a lane's register holds, in a half of the banded matrix; or -1. */
+VOX_INLINE int band_tap(int lane, int half, int i) {
+    return tap_at(axis_w(), lane / 4, column_at(half * 8 + lane % 4 * 2 + i));
+}
+
+/* A strip's first 8 places, from its first and third blocks. */
+VOX_INLINE u32 first_places(u32 first, u32 third) {
+    const int spare = source_format::MARGIN - threadIdx.x % 4 * 2;
+    const u32 wrapped = !WRAPS || spare <= 0 ? 0 : spare == 1 ? 0xffff : ~0u;
+    return (first & ~wrapped) | (third & wrapped);
+}
+
 /* Half of each scheduler's warps multiply first and move data afterwards, so that the tensor cores
  * have work throughout a step. */
 VOX_INLINE bool is_late() { return CHANNELS_FIRST && threadIdx.x & 128; }

@@ -4,13 +4,13 @@
  *
  * A step's sums go to one of two buffers in shared memory, and the block stores them in the next.
  *
+ * The band's zeros would turn a NaN or Inf anywhere in 16 columns into NaN in all 8 sums. A block
+ * that meets one goes back, and defuses each plane from there on.
+ *
  * Constants: LANES, the block's channels where those are adjacent in the output, and FOLDED. */
-#include "cuda/chanwise/band.cuh"
+#include "cuda/chanwise/defuse.cuh"
 #include "cuda/chanwise/filter.cuh"
 #include "cuda/chanwise/output.cuh"
-#include "cuda/kernel/exact.cuh"
-
-constexpr int HALVES = source_format::MARGIN + reach(axis_w(), 8) > 8 ? 2 : 1; /* that hold taps */
 
 /* Where a matrix's upper half holds a tap, its lower half holds zero, and the other way round. So
  * both can be FOLDED into one register, and masked apart for each use. */
@@ -23,9 +23,7 @@ struct banded_filter {
         const float *taps = &shared<float>(part_address(a, number, 0));
         int tw[2][2]; /* by half of the matrix, and of the register */
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            tw[i / 2][i % 2] =
-                tap_at(axis_w(), lane / 4, column_at(i / 2 * 8 + lane % 4 * 2 + i % 2));
+        for (int i = 0; i < 4; i++) tw[i / 2][i % 2] = band_tap(lane, i / 2, i % 2);
 #pragma unroll
         for (int i = 0; i < 2 && FOLDED; i++) {
             if (tw[0][i] >= 0) is_upper |= 0xffffu << 16 * i;
@@ -52,21 +50,18 @@ struct plane_sums : planes_under_way<float, 4 * STRIPS> {
     template <int HEIGHTS>
     __device__ __forceinline__ void add_heights(const banded_filter &filter, u32 mask, int th,
                                                 u32 address) {
-        u32 columns[STRIPS + HALVES - 1 + WRAPS][2 * HEIGHTS];
+        u32 columns[BLOCKS][2 * HEIGHTS];
 #pragma unroll
-        for (int i = 0; i < STRIPS + HALVES - 1 + WRAPS; i++)
+        for (int i = 0; i < BLOCKS; i++)
             if (HEIGHTS == 2)
                 load_matrices<false>(columns[i], address + 16 * i);
             else
                 load_two_matrices<false>(columns[i], address + 16 * i);
-        u32 first[STRIPS][2 * HEIGHTS]; /* each strip's first 8 places */
-        const int spare = source_format::MARGIN - threadIdx.x % 4 * 2;
-        const u32 wrapped = !WRAPS || spare <= 0 ? 0 : spare == 1 ? 0xffff : ~0u;
+        u32 first[STRIPS][2 * HEIGHTS];
 #pragma unroll
         for (int i = 0; i < STRIPS * 2 * HEIGHTS; i++) {
             const int strip = i / (2 * HEIGHTS), j = i % (2 * HEIGHTS);
-            first[strip][j] =
-                (columns[strip][j] & ~wrapped) | (columns[strip + 2 * WRAPS][j] & wrapped);
+            first[strip][j] = first_places(columns[strip][j], columns[strip + 2 * WRAPS][j]);
         }
 #pragma unroll
         for (int i = 0; i < HALVES * SLOTS; i++) {
@@ -156,6 +151,7 @@ struct writer {
     const block_place &block;
     char *plane; /* the block's first output in the next plane */
     const char *residual;
+    int unwritten = LAG; /* the steps before this one complete nothing that is still to be stored */
     /* Where rounds are few, each one's residual is asked for a step ahead. */
     static constexpr bool AHEAD = HAS_RESIDUAL && UNROLLED == ROUNDS;
     output_vector ahead[AHEAD ? ROUNDS : 1];
@@ -186,7 +182,7 @@ struct writer {
         }
     }
 
-    /* The band's zeros turn a NaN or Inf anywhere in 16 columns into NaN in all 8 sums. */
+    /* Takes the sums that are not finite again, where defusing them would not do. */
     __device__ __forceinline__ void recompute(int round, int step) const {
         const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
 #pragma unroll 1
@@ -208,19 +204,20 @@ struct writer {
     /* Has no branch, so that the compiler can spread it among the products. */
     template <bool AGAIN> __device__ __forceinline__ bool write_if_finite(int round, int step) {
         const entry at = entry_at(round);
-        const bool inside = at.offset[0] != NOWHERE, wanted = step >= LAG && inside;
+        const bool inside = at.offset[0] != NOWHERE, wanted = step >= unwritten && inside;
         output_vector vector;
         if (AHEAD && !AGAIN)
             vector = ahead[round];
         else if (wanted)
             vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
         float sums[OUT_VECTOR];
-        const bool is_finite = read_vector(a, sums, buffer_of(a, step) + 4 * at.word) == 0;
+        const bool is_finite =
+            read_vector(a, sums, buffer_of(a, step) + 4 * at.word) == 0 || !NEEDS_TRUE_INF;
         channel_terms terms[STEP_CHANNEL];
         block_terms(a).read<STEP_CHANNEL>(terms, at.channel);
         vector.store(a.conv, plane, at.offset[0], sums, terms, wanted && (is_finite || AGAIN));
-        if (AHEAD && !AGAIN && inside && (u32)(step + 1 - LAG) < (u32)block.steps)
-            ahead[round].load_residual(step < LAG ? residual : next_residual(),
+        if (AHEAD && !AGAIN && inside && step + 1 >= unwritten && step + 1 < block.steps + LAG)
+            ahead[round].load_residual(step < unwritten ? residual : next_residual(),
                                        at.offset[HAS_RESIDUAL]);
         return is_finite || !wanted;
     }
@@ -245,7 +242,7 @@ struct writer {
             recompute(__ffs(doubtful) - 1, step);
             write_if_finite<true>(__ffs(doubtful) - 1, step);
         }
-        if (step < LAG) return;
+        if (step < unwritten) return;
         plane += output_of(a.conv).stride[2] * (SPACING * OUT_BYTES);
         residual = next_residual();
     }
@@ -272,16 +269,33 @@ CHANWISE_KERNEL(chanwise_banded) {
     plane_sums sums;
     const u32 own_sums = opaque(sum_address(a, worker.channel, worker.h + threadIdx.x % 32 / 4,
                                             worker.w + threadIdx.x % 4 * 2));
-    if (source.DELAY) source.transpose(planes.acquire(planes.begin), planes.begin);
+    const bool works = !NEEDS_TRUE_INF && has_outputs(a, block, worker);
+    bool is_spoiled = false; /* by the latest plane, which alone is in the newest sums */
+    bool defusing = false;
     int step = planes.begin;
+    if (source.DELAY) source.transpose(planes.acquire(step), step);
 #pragma unroll 1
-    for (; step < planes.end; step++) {
-        const u32 stage = planes.acquire(step + source.DELAY);
+    for (;; step++) {
+        const u32 stage =
+            planes.acquire(step + source.DELAY, [&] { is_spoiled = __syncthreads_or(is_spoiled); });
+        if (!NEEDS_TRUE_INF && is_spoiled) {
+            output.unwritten = max(step - 1, LAG);
+            planes.restart(step + 1 + source.DELAY, output.unwritten - LAG);
+            if (source.DELAY) source.transpose(planes.acquire(planes.begin), planes.begin);
+            step = planes.begin - 1, is_spoiled = false, defusing = true;
+            sums = {};
+            continue;
+        }
+        if (step >= planes.end) break;
+        plane_marks marks;
+        if (defusing) marks.take_from(source, stage, step);
         if (!is_late()) source.transpose(stage, step + 1);
         const u32 doubtful = output.write(step - 1);
         sums.roll();
         sums.add_products(filter, source, stage, step);
+        if (defusing) marks.apply(sums);
         sums.leave(a, own_sums + buffer_of(a, step));
+        is_spoiled = !are_finite<4 * STRIPS>(sums.at[LAG]) && works && !defusing;
         output.finish_plane(step - 1, doubtful);
         if (is_late()) source.transpose(stage, step + 1);
     }

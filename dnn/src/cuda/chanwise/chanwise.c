@@ -51,15 +51,6 @@ static bool refuses_geometry(vox_query *query, const vox_problem *problem) {
     return true;
 }
 
-/* True if either level of an f32 sum is still too long for the error bound. */
-static bool has_long_chains(const chanwise_job *job, const chanwise_layout *layout) {
-    const chanwise_axis *axis = job->axis;
-    const int64_t inner = (int64_t)axis[0].down * ceil_div(layout->part_taps, axis[1].up) *
-                          ceil_div(axis[2].taps, axis[2].up);
-    const int64_t outer = (int64_t)job->summed * layout->parts * ceil_div(axis[0].taps, axis[0].up);
-    return job->short_chains && vox_max(inner, outer) > VOX_LONGEST_CHAIN;
-}
-
 static void offer_tiling(vox_query *query, const chanwise_job *job, const chanwise_tiling *tiling) {
     chanwise_layout layout;
     vox_chanwise_lay_out(job, tiling, &layout);
@@ -70,7 +61,6 @@ static void offer_tiling(vox_query *query, const chanwise_job *job, const chanwi
     memcpy(variant.choice, tiling, sizeof *tiling);
     /* A band's margin follows the alignment of all samples, and orders its sums. */
     if (tiling->banded && !layout.source.pixel) variant.attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
-    if (has_long_chains(job, &layout)) variant.attributes |= VOX_LONG_CHAINS;
     if (job->is_gradient) {
         const vox_partials partials = vox_chanwise_partials(job, &layout);
         variant.workspace = vox_partials_bytes(&job->problem, &partials);
@@ -119,6 +109,7 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_define_ints(constants, "GRADIENT_FORMAT", &layout->gradient, sizeof layout->gradient);
     vox_append(constants, "#define OFFSET_TYPE %s\n", layout->wide_offsets ? "i64" : "int");
     vox_define(constants, "PART_TAPS", layout->part_taps);
+    vox_define(constants, "SHORT_CHAINS", job->short_chains);
     if (job->is_gradient) return;
     vox_define(constants, "PART_PITCH", layout->part_pitch);
     vox_define(constants, "FILTER_PITCH", layout->filter_pitch);
@@ -130,7 +121,7 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
         return;
     }
     vox_define(constants, "RESIDENT", layout->resident);
-    vox_define(constants, "SHORT_CHAINS", job->short_chains);
+
     vox_define(constants, "OUT_STRIDE_W", job->problem.operand[job->output].stride[4]);
     vox_define(constants, "RESIDUAL_STRIDE_W", job->problem.operand[VOX_RESIDUAL].stride[4]);
 }

@@ -1,8 +1,8 @@
 /* The channel-wise forward pass and data gradient in plain multiply-adds. A thread keeps the sums
  * of all output planes under way in registers, and its filters too if they fit.
  *
- * Constants: RESIDENT (the filters are in registers), SHORT_CHAINS (each part of the filter is
- * summed by itself, for accuracy), and OUT_STRIDE_W and RESIDUAL_STRIDE_W, strides along width,
+ * Constants: RESIDENT (the filters are in registers), SHORT_CHAINS (terms are summed a few dozen at
+ * a time, for accuracy), and OUT_STRIDE_W and RESIDUAL_STRIDE_W, strides along width,
  * which make offsets immediate. */
 #include "cuda/chanwise/filter.cuh"
 #include "cuda/chanwise/output.cuh"
@@ -113,6 +113,26 @@ struct writer {
     }
 };
 
+/* A short chain ends within a long part of the filter, or after some short ones. Where a sum has
+ * many chains, their rounding is carried on too. */
+constexpr int CHAIN = 64, PART_TERMS = PLANES_IN * ceil_div(PART_TAPS, axis_h().up) *
+                                       ceil_div(TAPS_W, axis_w().up);
+constexpr int CHAIN_PARTS = PART_TERMS < CHAIN ? CHAIN / PART_TERMS : 1;
+constexpr bool CARRIES =
+    SHORT_CHAINS &&
+    (LAG + 1) * ceil_div(SUMMED * PARTS, CHAIN_PARTS) * ceil_div(PART_TERMS, CHAIN) > 32;
+
+VOX_INLINE bool ends_chain(const term &t) {
+    const int row = t.td % PLANES_IN * ceil_div(PART_TAPS, axis_h().up) + t.th / axis_h().up;
+    return (row * ceil_div(TAPS_W, axis_w().up) + t.tw / axis_w().up) % CHAIN == CHAIN - 1;
+}
+
+VOX_INLINE void end_chain(sum_t &total, sum_t &chain) {
+    if (CARRIES) return carry(total, chain);
+    total += chain;
+    chain = 0;
+}
+
 CHANWISE_KERNEL(chanwise_direct) {
     const block_place block = place_block(a);
     ring planes(a, block);
@@ -136,16 +156,18 @@ CHANWISE_KERNEL(chanwise_direct) {
         const u32 stage = planes.acquire(step);
         if (!works) continue;
         sums.roll();
+        slots chains;
 #pragma unroll 1
         for (int i = 0; i < SUMMED * PARTS; i++) {
             const int summed = i / PARTS, part = i % PARTS;
             if (!RESIDENT) filter.load(a, worker.channel * SUMMED + summed, part);
-            slots own;
             source.for_each_term(stage, step, summed, part, [&](const term &t, sum_t value) {
-                (SHORT_CHAINS ? own : sums)[t] +=
+                (SHORT_CHAINS ? chains : sums)[t] +=
                     value * filter.at[t.channel][place_in_part(t.td, t.th, t.tw)];
+                if (SHORT_CHAINS && ends_chain(t)) end_chain(sums[t], chains[t]);
             });
-            if (SHORT_CHAINS) sums.add(own);
+            if (SHORT_CHAINS && ((i + 1) % CHAIN_PARTS == 0 || i + 1 == SUMMED * PARTS))
+                sums.pair_with(chains, [](sum_t &total, sum_t &chain) { end_chain(total, chain); });
         }
         output.write(sums, step);
     }

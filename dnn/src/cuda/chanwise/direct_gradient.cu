@@ -1,5 +1,6 @@
 /* The channel-wise filter gradient in plain multiply-adds. A thread keeps y's planes under way and
- * the sums of its part of the taps in registers. */
+ * the sums of its part of the taps in registers. With SHORT_CHAINS, it carries those into totals
+ * every few steps. */
 #include "cuda/chanwise/slice.cuh"
 #include "cuda/chanwise/window.cuh"
 
@@ -13,6 +14,19 @@ struct tap_sums {
 #pragma unroll
             for (int i = 0; i < TILE_H * TILE_W; i++) sum += plane[i / TILE_W][i % TILE_W][c];
             bias[c] += sum;
+        }
+    }
+
+    __device__ __forceinline__ void carry_into(tap_sums &totals) {
+#pragma unroll
+        for (int c = 0; c < CHANNELS; c++) {
+#pragma unroll
+            for (int i = 0; i < TAPS_D * PART_TAPS * TAPS_W; i++) {
+                const int td = i / (PART_TAPS * TAPS_W), th = i / TAPS_W % PART_TAPS,
+                          tw = i % TAPS_W;
+                carry(totals.at[c][td][th][tw], at[c][td][th][tw]);
+            }
+            if (HAS_BIAS_GRADIENT) carry(totals.bias[c], bias[c]);
         }
     }
 
@@ -47,7 +61,8 @@ CHANWISE_KERNEL(chanwise_direct_gradient) {
         a.gradient, a.conv.y, place_gradient(a, block), worker.channel, worker.h, worker.w);
 
     slots y;
-    tap_sums sums;
+    tap_sums sums, totals;
+    constexpr int CHAIN_STEPS = ceil_div(64, TILE_H * TILE_W * PLANES_OUT);
 #pragma unroll 1
     for (int step = 0; step < planes.end; step++) {
         const u32 stage = planes.acquire(step);
@@ -61,8 +76,10 @@ CHANWISE_KERNEL(chanwise_direct_gradient) {
         source.for_each_term(stage, step, 0, worker.part, [&](const term &t, sum_t value) {
             sums.at[t.channel][t.td][t.th][t.tw] += value * y[t];
         });
+        if (SHORT_CHAINS && ((step + 1) % CHAIN_STEPS == 0 || step + 1 == planes.end))
+            sums.carry_into(totals);
     }
     __syncthreads();
-    if (worker.part < PARTS) sums.leave(a, worker);
+    if (worker.part < PARTS) (SHORT_CHAINS ? totals : sums).leave(a, worker);
     write_slice(a, block);
 }

@@ -53,7 +53,7 @@ void vox_chanwise_job(const vox_device *device, const vox_problem *problem, chan
     int64_t terms = job->summed;
     for (int axis = 0; axis < 3; axis++)
         terms *= vox_ceil_div(job->axis[axis].taps, job->axis[axis].up);
-    job->short_chains = !job->is_gradient && job->bytes == 4 && terms > VOX_LONGEST_CHAIN;
+    job->short_chains = job->bytes == 4 && (job->is_gradient || terms > VOX_LONGEST_CHAIN);
     if (problem->stride[0] == 1) {
         job->spacing = job->axis[0].dilation;
         job->axis[0].dilation = 1;

@@ -243,6 +243,10 @@ struct ring {
         return dynamic_shared() + a.ring + number * a.stage_bytes;
     }
 
+    __device__ void move_on() {
+        if (++next == a.stages) next = 0, parity ^= 1;
+    }
+
 #if BULK
     __device__ u32 barrier_of(int number) const {
         return dynamic_shared() + a.barriers + 8 * number;
@@ -281,6 +285,16 @@ struct ring {
 
     __device__ void wait_for(int step) const {
         if (step < end) mbarrier_wait(barrier_of(next), parity);
+    }
+
+    /* Waits for the stages from `step`'s on, and moves to the first that has not been asked for. */
+    __device__ void drain(int step) {
+#pragma unroll 1
+        for (; step > end; step--) /* nothing was asked for these */
+            if (next-- == 0) next = a.stages - 1, parity ^= 1;
+#pragma unroll 1
+        for (int i = min(a.stages - 1, end - step); i > 0; i--, move_on())
+            mbarrier_wait(barrier_of(next), parity);
     }
 #else
     __device__ void fill(int step, int number) const {
@@ -322,22 +336,41 @@ struct ring {
         else
             copy_wait<4>();
     }
+
+    __device__ void drain(int) { copy_wait<0>(); }
 #endif
+
+    __device__ void fill_ahead() const {
+#pragma unroll 1
+        for (int i = 0; i < a.stages - 1; i++)
+            fill(begin + i, next + i - (next + i < a.stages ? 0 : a.stages));
+    }
 
     __device__ void start() const {
         prepare();
-#pragma unroll 1
-        for (int i = 0; i < a.stages - 1; i++) fill(begin + i, i);
+        fill_ahead();
+    }
+
+    /* Goes back to step `from`, where `step` would have been acquired next. */
+    __device__ void restart(int step, int from) {
+        drain(step);
+        __syncthreads();
+        begin = from;
+        fill_ahead();
     }
 
     /* Waits for a step's stage. The barrier frees the previous step's, which is refilled. */
     __device__ u32 acquire(int step) {
+        return acquire(step, [] { __syncthreads(); });
+    }
+
+    template <typename Barrier> __device__ u32 acquire(int step, Barrier barrier) {
         if (!BULK) wait_for(step);
-        __syncthreads();
+        barrier();
         const int current = next;
         fill(step + a.stages - 1, (current > 0 ? current : a.stages) - 1);
         if (BULK) wait_for(step);
-        if (++next == a.stages) next = 0, parity ^= 1;
+        move_on();
         return stage_at(current);
     }
 };

@@ -165,11 +165,12 @@ struct slots {
             }
     }
 
-    __device__ __forceinline__ void add(const slots &other) {
+    /* Calls use(own, other's) for each sum. */
+    template <typename Use> __device__ __forceinline__ void pair_with(slots &other, Use use) {
 #pragma unroll
         for (int i = 0; i < SLOTS * PLANE; i++) {
             const int h = i / (TILE_W * CHANNELS) % TILE_H, w = i / CHANNELS % TILE_W;
-            at[i / PLANE][h][w][i % CHANNELS] += other.at[i / PLANE][h][w][i % CHANNELS];
+            use(at[i / PLANE][h][w][i % CHANNELS], other.at[i / PLANE][h][w][i % CHANNELS]);
         }
     }
 

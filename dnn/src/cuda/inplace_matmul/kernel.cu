@@ -36,7 +36,7 @@ struct shared_memory {
             __align__(16) char stages[STAGES * STAGE_BYTES];
             share rows[ROWS], terms[2 * THREADS];
             index_t factor_offsets[2 * THREADS];
-        };
+        } loop; /* NVRTC 12.6 and before refuse it without a name */
         sum_t results[RESULT_PITCH * (TARGET_ALONG_ROWS ? COLUMNS : ROWS)];
     };
 };
@@ -58,11 +58,7 @@ struct accumulators {
 
 VOX_INLINE void flush(accumulators &kept) {
 #pragma unroll
-    for (int i = 0; i < (FLUSH_STEPS ? SUMS : 0); i++) {
-        const sum_t total = kept.totals[i] + kept.sums[i];
-        kept.sums[i] = isfinite(total) ? kept.sums[i] - (total - kept.totals[i]) : 0;
-        kept.totals[i] = total;
-    }
+    for (int i = 0; i < (FLUSH_STEPS ? SUMS : 0); i++) carry(kept.totals[i], kept.sums[i]);
 }
 
 /* Neighbouring blocks read the same part of the image. */
@@ -83,8 +79,8 @@ VOX_INLINE void describe_term(const vox_matmul_argument &a, const walk *walks, i
     const place p = IS_FILTER_GRADIENT ? pixel_at(a, number) : tap_at(a.conv, walks, number);
     share s = share_of<!IS_FILTER_GRADIENT>(a.conv, walks, p);
     if (!exists) s.at[1] = OUTSIDE;
-    shared().terms[slot] = s;
-    shared().factor_offsets[slot] = factor_offset(a.conv, walks, p);
+    shared().loop.terms[slot] = s;
+    shared().loop.factor_offsets[slot] = factor_offset(a.conv, walks, p);
 }
 
 VOX_INLINE void add_to_bias(accumulators &kept, u32 factor) {
@@ -98,7 +94,7 @@ VOX_INLINE void add_to_bias(accumulators &kept, u32 factor) {
     kept.bias += sum;
 }
 
-/* Adds this block's slice of the terms that `walks` gives. shared().rows must be written. */
+/* Adds this block's slice of the terms that `walks` gives. shared().loop.rows must be written. */
 VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const walk *walks,
                           accumulators &kept) {
     const vox_conv &conv = a.conv;
@@ -119,7 +115,7 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
     const char *factor = opaque(factor_of(conv).data +
                                 (t.group * group_stride + t.column * column_stride) * IN_BYTES);
 
-    const u32 ring = (u32)__cvta_generic_to_shared(shared().stages);
+    const u32 ring = (u32)__cvta_generic_to_shared(shared().loop.stages);
     u32 filling = ring, ready = ring + STAGE_BYTES;
     const bool sums_bias = SUMS_BIAS && t.row == 0;
     image_tile next_image;
@@ -149,11 +145,12 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
         if (fetches) {
             const int left = (int)min(terms - first_term, (index_t)STEP);
             next_image.fetch(filling, [&](int row, int term) {
-                return locate(conv, image, frames, shared().rows[row], shared().terms[slot + term]);
+                return locate(conv, image, frames, shared().loop.rows[row],
+                              shared().loop.terms[slot + term]);
             });
             next_factor.fetch(filling + image_tile::BYTES, [&](int column, int term) {
                 const index_t offset =
-                    column * (index_t)column_stride + shared().factor_offsets[slot + term];
+                    column * (index_t)column_stride + shared().loop.factor_offsets[slot + term];
                 return element{factor + (i64)(signed_index_t)offset * IN_BYTES,
                                term < left && column < a.columns - t.column};
             });
@@ -237,7 +234,7 @@ VOX_INLINE void add_all_terms(const vox_matmul_argument &a, const tile &t, accum
                 }
                 share s = share_of<IS_FILTER_GRADIENT>(conv, walks, row);
                 if (!takes_part) s.at[0] = OUTSIDE;
-                if (threadIdx.x < ROWS) shared().rows[threadIdx.x] = s;
+                if (threadIdx.x < ROWS) shared().loop.rows[threadIdx.x] = s;
                 add_terms(a, t, walks, kept);
             }
 }

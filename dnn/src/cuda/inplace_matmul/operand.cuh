@@ -47,8 +47,10 @@ template <int LINES, bool ALONG_TERMS, int VECTOR> struct operand {
             if (from.present) load_words<ACCESS_BYTES>(held[round], from.address);
         }
 #if __CUDA_ARCH__ >= 800
+        /* Even a copy of nothing must be aligned, and an axis of size 1 may have any stride. */
         if constexpr (ASYNCHRONOUS)
-            copy_async_or_zero<ACCESS_BYTES>(to, from.address, from.present);
+            copy_async_or_zero<ACCESS_BYTES>(
+                to, (const char *)((u64)from.address & -(u64)ACCESS_BYTES), from.present);
 #endif
     }
 

@@ -99,22 +99,16 @@ template <int DTYPE> VOX_INLINE sum_t load_value(const char *data, i64 offset) {
     return value;
 }
 
+/* Moves a short chain's sum into a total. What that rounds off starts the next chain. */
+VOX_INLINE void carry(sum_t &total, sum_t &chain) {
+    const sum_t before = total;
+    total += chain;
+    chain = isfinite(total) ? chain - (total - before) : 0;
+}
+
 VOX_INLINE i64 view_offset(const vox_view &view, int n, int channel, int d, int h, int w) {
     return n * view.stride[0] + channel * view.stride[1] + d * view.stride[2] + h * view.stride[3] +
            w * view.stride[4];
-}
-
-/* Splits two f32 values into PIECES words of two bf16 each, largest first. Three pieces add up to
- * the value exactly. The first is truncated, so that a value near FLT_MAX does not round to Inf; a
- * non-finite value gives non-finite pieces. */
-template <int PIECES> VOX_INLINE void split_f32(u32 *pieces, float low, float high) {
-#pragma unroll
-    for (int i = 0; i < PIECES; i++) {
-        pieces[i] = i == 0 ? __byte_perm(__float_as_uint(low), __float_as_uint(high), 0x7632)
-                           : pack_bf16(low, high);
-        low -= __uint_as_float(pieces[i] << 16);
-        high -= __uint_as_float(pieces[i] & 0xffff0000u);
-    }
 }
 
 #endif

@@ -102,4 +102,13 @@ VOX_INLINE void store_filter_gradient(const vox_conv &conv, sum_t sum, int group
         conv.w.data, group * conv.w_group_stride + view_offset(conv.w, k, c, d, h, w), &sum);
 }
 
+/* Either of those. `group` is 0 but for a filter gradient. */
+VOX_INLINE void store_sum(const vox_conv &conv, sum_t sum, int group, int i, int j, int d, int h,
+                          int w) {
+    if (PASS == VOX_BACKWARD_FILTER)
+        store_filter_gradient(conv, sum, group, i, j, d, h, w);
+    else
+        store_output(conv, sum, i, j, d, h, w);
+}
+
 #endif

@@ -1,14 +1,11 @@
-/* The slow path of kernels that multiply data by added zero weights. 0 x Inf is NaN, so such a
- * kernel recomputes each sum that comes out non-finite, from the window alone.
+/* The slowest path: one sum from its window alone, in f64.
  * Call it from one place, in a rolled loop: it is large, and a real call would serialise wgmma. */
 #ifndef VOX_CUDA_KERNEL_EXACT_CUH
 #define VOX_CUDA_KERNEL_EXACT_CUH
 
-#include "cuda/kernel/element.cuh"
+#include "cuda/kernel/epilogue.cuh"
+#include "cuda/kernel/non_finite.cuh"
 #include "naive/reference.cuh"
-
-/* Folds a sum into a probe that starts at 0 and becomes NaN with the first non-finite sum. */
-VOX_INLINE float probe_finite(float probe, float sum) { return fmaf(sum, 0.0f, probe); }
 
 /* Restating what is constant lets the compiler drop the reference's other cases. */
 VOX_INLINE vox_conv constant_conv(const vox_conv &problem) {
@@ -20,12 +17,13 @@ VOX_INLINE vox_conv constant_conv(const vox_conv &problem) {
     return conv;
 }
 
-/* One output's sum, before the epilogue. For the filter gradient the place is [k, c, d, h, w],
- * with k counted over all groups. */
-VOX_INLINE sum_t exact_sum(const vox_conv &problem, int n, int channel, int d, int h, int w) {
+/* Computes, finishes and stores the output at [i, j, d, h, w]. Those are a sample and a channel,
+ * or else the filter gradient's k and c within `group`. */
+VOX_INLINE void store_exact(const vox_conv &problem, int group, int i, int j, int d, int h, int w) {
     const vox_conv conv = constant_conv(problem);
-    const vox_place place = {{n, channel, d, h, w}, 0};
-    return (sum_t)vox_reference_sum(&conv, &place, 0, 1).value;
+    const vox_place place = {{group * conv.k + i, j, d, h, w}, 0};
+    const sum_t sum = (sum_t)vox_reference_sum(&conv, &place, 0, 1).value;
+    store_sum(problem, sum, group, i, j, d, h, w);
 }
 
 #endif

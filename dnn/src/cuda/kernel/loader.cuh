@@ -9,7 +9,7 @@
 #ifndef VOX_CUDA_KERNEL_LOADER_CUH
 #define VOX_CUDA_KERNEL_LOADER_CUH
 
-#include "cuda/kernel/element.cuh"
+#include "cuda/kernel/pieces.cuh"
 #include "cuda/kernel/stage.cuh"
 
 template <bool WIDE> struct offset_of { typedef int type; };
@@ -18,7 +18,8 @@ template <> struct offset_of<true> { typedef i64 type; };
 /* Rounds or splits eight values into a unit of each piece, `piece_bytes` apart. `bits` are f32
  * values, or 16-bit ones in the half of the word that `halves` gives by bit. */
 template <int PIECES>
-VOX_INLINE void store_unit(char *to, int piece_bytes, const u32 *bits, u32 halves) {
+VOX_INLINE void store_unit(char *to, int piece_bytes, const u32 *bits, u32 halves,
+                           operand_sizes &sizes) {
     u32 words[PIECES][4];
 #pragma unroll
     for (int i = 0; i < 4; i++) {
@@ -29,7 +30,7 @@ VOX_INLINE void store_unit(char *to, int piece_bytes, const u32 *bits, u32 halve
                                     (halves >> 2 * i & 1 ? 0x32 : 0x10) |
                                         (halves >> 2 * i & 2 ? 0x7600 : 0x5400));
         else
-            split_f32<PIECES>(pieces, __uint_as_float(low), __uint_as_float(high));
+            split_f32<PIECES>(pieces, __uint_as_float(low), __uint_as_float(high), sizes);
 #pragma unroll
         for (int piece = 0; piece < PIECES; piece++) words[piece][i] = pieces[piece];
     }
@@ -123,7 +124,7 @@ template <int... FIELDS> struct loader {
         }
     }
 
-    __device__ __forceinline__ void deposit(u32 to) const {
+    __device__ __forceinline__ void deposit(u32 to, operand_sizes &sizes) const {
         enum { UNITS = stage().run / stage().fold, PER_WORD = 4 / IN_BYTES };
 #pragma unroll
         for (int i = 0; i < (ASYNCHRONOUS ? 0 : ROUNDS * UNITS); i++) {
@@ -140,7 +141,7 @@ template <int... FIELDS> struct loader {
             if (has_item(i / UNITS))
                 store_unit<stage().pieces>(
                     (char *)shared_pointer(to + unit_bytes(item_of(i / UNITS), i % UNITS)),
-                    stage().piece_pitch * 16, bits, halves);
+                    stage().piece_pitch * 16, bits, halves, sizes);
         }
     }
 

@@ -93,6 +93,17 @@ VOX_INLINE void barrier_sync(int id, int threads) {
     asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
+/* The same, and tells them all whether any of them voted yes. */
+VOX_INLINE bool barrier_any(int id, int threads, bool vote) {
+    u32 any;
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; bar.red.or.pred p, %1, %2, p;"
+                 "selp.u32 %0, 1, 0, p;}"
+                 : "=r"(any)
+                 : "r"(id), "r"(threads), "r"((int)vote)
+                 : "memory");
+    return any;
+}
+
 VOX_INLINE void prefetch_l2(const void *address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
@@ -197,13 +208,26 @@ template <int PENDING> VOX_INLINE void copy_wait() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
 
-/* d += a b on a warp's m16n8k16 fragments. */
-VOX_INLINE void mma_16x8x16(float *d, const u32 *a, const u32 *b) {
-    asm("mma.sync.aligned.m16n8k16.row.col.f32." MMA_TYPES
-        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+/* For each half of three pairs of bf16: the larger of `most` and |a - b|, unless that is NaN. */
+VOX_INLINE u32 larger_gap_bf16(u32 most, u32 a, u32 b) {
+    asm("{.reg .b32 gap; fma.rn.bf16x2 gap, %2, %3, %1; abs.bf16x2 gap, gap;"
+        "max.bf16x2 %0, %0, gap;}"
+        : "+r"(most)
+        : "r"(a), "r"(b), "r"(0xbf80bf80u));
+    return most;
 }
+
+#define MMA_16X8X16(types)                                                                         \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32." types                                             \
+        ".f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                               \
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                           \
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+
+/* d += a b on a warp's m16n8k16 fragments. */
+VOX_INLINE void mma_16x8x16(float *d, const u32 *a, const u32 *b) { MMA_16X8X16(MMA_TYPES); }
+
+/* The same in bf16, whatever the data's type. */
+VOX_INLINE void mma_16x8x16_bf16(float *d, const u32 *a, const u32 *b) { MMA_16X8X16("bf16.bf16"); }
 
 VOX_INLINE void mma_16x8x8(float *d, const u32 *a, u32 b) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32." MMA_TYPES

@@ -177,6 +177,7 @@ vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_
     vox_define_problem(&constants, problem);
     vox_define(&constants, "VECTOR", vector);
     vox_define(&constants, "ORDER", order);
+    vox_define(&constants, "RECOMPUTES", partials->recomputes);
     vox_status status = vox_cuda_kernel(plan, file, "reduce", &constants, &reduce->kernel);
     vox_text_free(&constants);
     if (status == VOX_OK && biases > 0 && !partials->has_bias_sums)

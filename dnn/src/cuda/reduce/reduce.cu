@@ -1,9 +1,10 @@
 /* Adds slices of partial sums and finishes them. A column is VECTOR adjacent sums. `ways` threads
  * take every `ways`th slice of it each, and the first of them adds their results in turn.
  *
- * Constants: VECTOR, and ORDER, whose octal digits are the axes from the innermost (5: the group).
+ * Constants: VECTOR; ORDER, whose octal digits are the axes from the innermost (5: the group); and
+ * RECOMPUTES, as in vox_partials.
  */
-#include "cuda/kernel/epilogue.cuh"
+#include "cuda/kernel/exact.cuh"
 #include "cuda/reduce/reduce.cuh"
 
 enum { THREADS = VOX_REDUCE_THREADS };
@@ -90,10 +91,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
                            shape.partials.slices);
     add_ways<VECTOR>(sum, shape.ways);
     if (way > 0 || column >= shape.columns) return;
+    u32 doubtful = 0;
 #pragma unroll
     for (int i = 0; i < VECTOR; i++, at[axis_at(0)]++)
-        if (PASS == VOX_BACKWARD_FILTER)
-            store_filter_gradient(a.conv, sum[i], at[5], at[0], at[1], at[2], at[3], at[4]);
+        if (RECOMPUTES && sum[i] > 0x1.fffffep127F)
+            doubtful |= 1u << VECTOR - 1 - i;
         else
-            store_output(a.conv, sum[i], at[0], at[1], at[2], at[3], at[4]);
+            store_sum(a.conv, sum[i], at[5], at[0], at[1], at[2], at[3], at[4]);
+#pragma unroll 1
+    for (; doubtful; doubtful >>= 1) {
+        at[axis_at(0)]--;
+        if (doubtful & 1) store_exact(a.conv, at[5], at[0], at[1], at[2], at[3], at[4]);
+    }
 }

@@ -16,6 +16,7 @@ typedef struct vox_partials {
     /* Channel k of bias slice s is at bias_offset + s * (all output channels) + k. */
     int bias_slices, has_bias_sums; /* 0: vox_reduce_run fills the bias slices from y */
     long long bias_offset;
+    int recomputes; /* a total of +Inf is taken again from the operands */
 } vox_partials;
 
 enum { VOX_REDUCE_THREADS = 256, VOX_REDUCE_AXES = 6, VOX_BIAS_LOADS = 8 };

@@ -88,6 +88,20 @@ static vox_rearrange_shape settle(const vox_rearrangement *what, axis *axes) {
     return shape_of(what, axes);
 }
 
+static int64_t blocks_along(const vox_rearrange_shape *shape, const axis *axes, int place) {
+    return vox_ceil_div(axes[place].size, place < 2 ? shape->tile[place] : 1);
+}
+
+/* One for each block. */
+int64_t vox_rearrange_marks(const vox_rearrangement *what) {
+    if (what->pieces != 3) return 0;
+    axis axes[AXES];
+    const vox_rearrange_shape shape = settle(what, axes);
+    int64_t blocks = 1;
+    for (int place = 0; place < AXES; place++) blocks *= blocks_along(&shape, axes, place);
+    return blocks;
+}
+
 double vox_rearrange_seconds(const vox_device *device, const vox_rearrangement *what) {
     const double elements = (double)vox_tensor_elements(&what->from) * (double)what->groups;
     if (elements == 0) return OVERLAPPED_LAUNCH_SECONDS;
@@ -109,7 +123,7 @@ vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what,
                                          .size = {(int)axes[0].size, (int)axes[1].size}}};
     int64_t blocks = 1;
     for (int i = 0; i < AXES; i++) {
-        const int64_t count = vox_ceil_div(axes[i].size, i < 2 ? shape.tile[i] : 1);
+        const int64_t count = blocks_along(&shape, axes, i);
         copy->argument.from_stride[i] = axes[i].from;
         copy->argument.to_stride[i] = axes[i].to;
         copy->argument.blocks[i] = vox_divisor_of(count);

@@ -1,6 +1,6 @@
 /* Copies a tensor to other strides through shared memory, so that both the reads and the writes
  * follow a contiguous axis. Constants: the types, and SHAPE, a vox_rearrange_shape. */
-#include "cuda/kernel/element.cuh"
+#include "cuda/kernel/pieces.cuh"
 #include "cuda/relayout/rearrange.cuh"
 
 constexpr vox_rearrange_shape S = {SHAPE};
@@ -45,7 +45,7 @@ VOX_INLINE void read_tile(const char *from, const i64 *stride, const int *left) 
                                             &words[i / WORDS][i % WORDS]);
 }
 
-VOX_INLINE void write_vector(char *to, i64 piece_stride, const char *from) {
+VOX_INLINE void write_vector(char *to, i64 piece_stride, const char *from, operand_sizes &sizes) {
     enum { VECTOR = S.write_vector, STEP = S.write_axis ? PITCH : IN_BYTES };
     u32 words[words_of(IN_DTYPE, VECTOR + 1)] = {};
 #pragma unroll
@@ -63,7 +63,7 @@ VOX_INLINE void write_vector(char *to, i64 piece_stride, const char *from) {
 #pragma unroll
         for (int i = 0; i < VECTOR; i += 2)
             split_f32<S.pieces>(pairs[i / 2], __uint_as_float(words[i]),
-                                __uint_as_float(words[i + 1]));
+                                __uint_as_float(words[i + 1]), sizes);
 #pragma unroll
         for (int rank = 0; rank < S.pieces; rank++) {
 #pragma unroll
@@ -93,6 +93,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     let_next_kernel_start();
     read_tile(a.from + from * IN_BYTES, a.from_stride, left);
     __syncthreads();
+    operand_sizes sizes;
 #pragma unroll
     for (int first = 0; first < VECTORS; first += THREADS) {
         int at[2];
@@ -100,7 +101,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             at[1] < left[1])
             write_vector(a.to +
                              (to + at[0] * a.to_stride[0] + at[1] * a.to_stride[1]) * WRITTEN_BYTES,
-                         a.piece_stride, shared_place(at));
+                         a.piece_stride, shared_place(at), sizes);
+    }
+    if constexpr (S.pieces == 3) {
+        const bool has_large = __syncthreads_or(sizes.has_large());
+        if (threadIdx.x == 0)
+            a.to[S.pieces * WRITTEN_BYTES * a.piece_stride + blockIdx.x] = has_large;
     }
     /* The next kernel waits for this one alone, which therefore ends after the one before. */
     if (a.independent && blockIdx.x == gridDim.x - 1) wait_for_previous_kernel();

@@ -11,7 +11,9 @@ typedef struct vox_rearrangement {
     int64_t groups, from_group_stride, to_group_stride;
     /* The target's contiguous axis has room to be rounded up to 16 bytes, which may be zeroed. */
     bool padded;
-    int pieces; /* 2 or 3: the target is bf16 pieces of f32, `piece_stride` apart */
+    /* 2 or 3: the target is bf16 pieces of f32, `piece_stride` apart. After three come
+     * vox_rearrange_marks bytes, which are all 0 unless a value is large (pieces.cuh). */
+    int pieces;
     int64_t piece_stride;
     bool tf32; /* the target is rounded to that */
 } vox_rearrangement;
@@ -22,6 +24,8 @@ typedef struct vox_rearrange {
     vox_launch launch;
     vox_rearrange_argument argument;
 } vox_rearrange;
+
+int64_t vox_rearrange_marks(const vox_rearrangement *what);
 
 /* What the copy adds to the time of the kernel that follows it. */
 double vox_rearrange_seconds(const vox_device *device, const vox_rearrangement *what);

@@ -82,7 +82,8 @@ static void offer(vox_query *query, const vox_problem *problem) {
     } else {
         const rolling_job job = rolling_job_of(vox_query_device(query), problem);
         bool fits = offer_pieces(query, &job, dtype == VOX_F32 ? 3 : 1);
-        if (dtype == VOX_F32) fits |= offer_pieces(query, &job, 2);
+        if (dtype == VOX_F32 && vox_query_wants(query, VOX_REDUCED_PRECISION))
+            fits |= offer_pieces(query, &job, 2);
         if (!fits) vox_refuse(query, "the filter and its window do not fit one multiprocessor");
     }
 }

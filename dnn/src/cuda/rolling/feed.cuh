@@ -25,11 +25,16 @@ struct feed {
         ring = dynamic_shared() + STAGES_START + warpgroup * S.stages * window_loader::BYTES;
         barrier = warpgroup + 1;
         ready = (2 * S.stages - LEAD) % S.stages;
-        number = first_item;
-        item = item_of(argument.walk, number);
-        step = item.first, stage = 0;
+        seek(first_item, item_of(argument.walk, first_item));
         sample = source_of(argument.conv).data; /* even a copy of nothing must be aligned */
-        aimed = in_frames = present = false;
+        in_frames = present = false;
+    }
+
+    /* The item's first stage is ready after LEAD more calls of `advance`. */
+    __device__ __forceinline__ void seek(unsigned its_number, const work_item &sought) {
+        number = its_number, item = sought;
+        step = item.first, stage = 0;
+        aimed = false;
     }
 
     __device__ __forceinline__ u32 address(unsigned place) const {
@@ -60,24 +65,28 @@ struct feed {
         if (++stage < STEP_STAGES) return;
         stage = 0;
         if (++step < item.end || number >= argument.walk.items) return;
-        number += gridDim.x * S.warpgroups;
-        item = item_of(argument.walk, number);
-        step = item.first;
-        aimed = false;
+        const unsigned next = number + gridDim.x * S.warpgroups;
+        seek(next, item_of(argument.walk, next));
     }
 
-    /* Gives up the ready stage, whose products are complete, and waits for the next. */
-    __device__ __forceinline__ void advance(const rolling_argument &argument) {
+    /* Gives up the ready stage, whose products are complete, and waits for the next. Tells whether
+     * any of the warpgroup votes yes. */
+    __device__ __forceinline__ bool advance(const rolling_argument &argument, bool vote = false) {
         const u32 freed = address(ready);
         ready = ready + 1 < S.stages ? ready + 1 : 0;
         if (S.stages == 1) barrier_sync(barrier, 128);
         if constexpr (window_loader::ASYNCHRONOUS) copy_wait<S.stages - 2>();
         /* The branch also keeps ptxas from waiting for the loads before the products. */
-        if (present) load.deposit(address(ready));
+        operand_sizes unused;
+        if (present) load.deposit(address(ready), unused);
         fence_async_proxy();
-        barrier_sync(barrier, 128);
+        if constexpr (DEFUSES)
+            vote = barrier_any(barrier, 128, vote);
+        else
+            barrier_sync(barrier, 128);
         request(argument, freed);
         if (window_loader::ASYNCHRONOUS) copy_commit();
+        return vote;
     }
 };
 

@@ -1,5 +1,5 @@
 /* A slice's filter as the rolling kernel multiplies it, with zeros where no tap joins an entry of
- * the window to an output. */
+ * the window to an output. Those are +0, and where that must be told, a zero weight is -0. */
 #ifndef VOX_CUDA_ROLLING_FILTER_CUH
 #define VOX_CUDA_ROLLING_FILTER_CUH
 
@@ -34,7 +34,7 @@ VOX_INLINE void pack_unit(const vox_conv &conv, char *filter, unsigned number) {
     const vox_view &w = conv.w;
     const i64 start = (first_group() + group) * conv.w_group_stride + d * w.stride[2] +
                       h * w.stride[3] + (channel - group * S.output_channels) * w.stride[!FORWARD];
-    u32 bits[8] = {};
+    u32 bits[8] = {}, taps = 0;
 #pragma unroll
     for (int i = 0; i < 8; i++) {
         enum { UNIT_CHANNELS = window_loader::UNIT_CHANNELS };
@@ -43,12 +43,20 @@ VOX_INLINE void pack_unit(const vox_conv &conv, char *filter, unsigned number) {
         const unsigned staged = entry.octet * UNIT_CHANNELS + i % UNIT_CHANNELS;
         const unsigned source =
             stage % S.parts * WINDOW.channels + staged - group * S.source_channels;
-        if (used && tap >= 0 && staged < WINDOW.channels && source < S.source_channels)
+        const bool joins =
+            used && tap >= 0 && staged < WINDOW.channels && source < S.source_channels;
+        if (joins)
             load_words<IN_BYTES>(&bits[i], w.data + IN_BYTES * (start + source * w.stride[FORWARD] +
                                                                 tap * w.stride[4]));
+        taps |= joins << i;
     }
+#pragma unroll
+    for (int i = 0; i < 8 && DEFUSES; i++)
+        if (taps >> i & 1 && bits[i] >> (PIECES == 2 ? 16 : 0) == 0)
+            bits[i] = 1u << 8 * IN_BYTES - 1;
+    operand_sizes unused;
     store_unit<PIECES>(filter + 16 * (stage * PIECES * PIECE_UNITS + unit), 16 * PIECE_UNITS, bits,
-                       0);
+                       0, unused);
 }
 
 VOX_INLINE char *packed_slice(const rolling_argument &argument) {

@@ -2,17 +2,10 @@
  * resident in shared memory (shape.cuh). Each warpgroup walks its own tile along depth, stages each
  * source plane once, and adds it to all the output planes that it feeds, whose sums roll. While
  * one warpgroup loads and stores, the others keep the tensor cores busy. */
+#include "cuda/rolling/defuse.cuh"
 #include "cuda/rolling/feed.cuh"
 #include "cuda/rolling/filter.cuh"
 #include "cuda/rolling/writer.cuh"
-
-/* Where a chunk lies for a patch's first cell, in units. */
-VOX_INLINE int chunk_place(int chunk, int patch) {
-    const vox_stage_item unit = chunk_unit(chunk);
-    return vox_stage_place(
-        window_loader::stage(), unit.octet, unit.row + patch / S.patches * 8 * S.height.inputs,
-        unit.column + cell_column(patch % S.patches, 0) * (S.width.inputs / WINDOW.fold));
-}
 
 /* Adding to the lower word alone saves the carry. */
 VOX_INLINE u64 descriptor_plus(u64 descriptor, u32 change) {
@@ -21,9 +14,8 @@ VOX_INLINE u64 descriptor_plus(u64 descriptor, u32 change) {
 
 /* Starts to add the products of one piece of the window and one of the filter. */
 VOX_INLINE void start_products(tile_sums &sums, u32 window, u32 filter) {
-    const u64 a =
-        matrix_descriptor(window, 0, 16 * S.height.inputs * WINDOW.row_pitch << WINDOW.swizzle,
-                          WINDOW.swizzle ? 16 << WINDOW.swizzle : 0);
+    const u64 a = matrix_descriptor(window, 0, 16 * CELL_ROW_PITCH,
+                                    WINDOW.swizzle ? 16 << WINDOW.swizzle : 0);
     const u64 b = matrix_descriptor(filter, 16 * S.columns, 128, 0);
 #pragma unroll
     for (int i = 0; i < INSTRUCTIONS; i++)
@@ -36,33 +28,39 @@ VOX_INLINE void start_products(tile_sums &sums, u32 window, u32 filter) {
         }
 }
 
-/* The smallest products come first, so that the tensor core's truncation costs them nothing. */
 VOX_INLINE void add_products(tile_sums &sums, u32 window, u32 filter) {
-    enum { WINDOW_PIECES = 0x210100, FILTER_PIECES = 0x012010 }; /* a digit for each product */
     pin<PATCHES * SUMS>(sums[0]);
-#pragma unroll 1
-    for (int product = PIECES * (PIECES + 1) / 2 - 1; product >= 0; product--) {
+    for_each_product(window, filter, [&](u32 window_piece, u32 filter_piece) {
         wgmma_fence();
-        start_products(sums, window + 16 * WINDOW.piece_pitch * (WINDOW_PIECES >> 4 * product & 3),
-                       filter + 16 * PIECE_UNITS * (FILTER_PIECES >> 4 * product & 3));
+        start_products(sums, window_piece, filter_piece);
         wgmma_commit();
-    }
+    });
     wgmma_wait<0>();
     pin<PATCHES * SUMS>(sums[0]);
 }
 
-/* For f32 accuracy, only one stage's terms are added inside the tensor core. */
-VOX_INLINE void add_stage(tile_sums &sums, u32 window, unsigned stage) {
+/* For f32 accuracy, only one stage's terms are added inside the tensor core. While defusing, tells
+ * whether those have overflowed. */
+VOX_INLINE bool add_stage(tile_sums &sums, u32 window, unsigned stage, bool defusing) {
     const u32 filter = dynamic_shared() + 16 * PIECES * PIECE_UNITS * stage;
-    if constexpr (PIECES < 3) {
-        add_products(sums, window, filter);
-    } else {
-        tile_sums own = {};
-        add_products(own, window, filter);
+    tile_sums chain = {};
+    tile_sums &target = PIECES == 3 ? chain : sums;
+    float probe = 0;
+    if (DEFUSES && defusing) {
+        add_finite_products(target, window, filter);
+        mark_sums(sums, window, filter);
 #pragma unroll
-        for (int i = 0; i < PATCHES * SUMS; i++)
-            sums[i / SUMS][i % SUMS] += own[i / SUMS][i % SUMS];
+        for (int i = 0; i < PATCHES * SUMS && PIECES == 3; i++)
+            if (is_finite(sums[i / SUMS][i % SUMS]))
+                probe = probe_finite(probe, chain[i / SUMS][i % SUMS]);
+    } else {
+        add_products(target, window, filter);
     }
+#pragma unroll
+    for (int i = 0; i < PATCHES * SUMS && PIECES == 3; i++)
+        sums[i / SUMS][i % SUMS] =
+            fmaf(chain[i / SUMS][i % SUMS], UNSCALING, sums[i / SUMS][i % SUMS]);
+    return probe != 0;
 }
 
 /* Adding zero keeps ptxas from holding a second copy of the sums. */
@@ -78,13 +76,18 @@ VOX_INLINE void roll(tile_sums &sums) {
         }
 }
 
-VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigned number) {
+/* A step that finishes a sum that is not finite is taken again, `defusing` from the first plane of
+ * its window. That goes on, into the next item too, until a step's sums are all finite. */
+VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigned number,
+                         bool &defusing) {
     const vox_conv &conv = argument.conv;
-    const work_item item = item_of(argument.walk, number);
+    work_item item = item_of(argument.walk, number);
     writer out;
     out.aim(item);
     tile_sums sums = {};
-    u64 spoiled = 0; /* a bit for each step with a sum that is not finite */
+    bool is_inexact = NEEDS_TRUE_INF;
+    u64 spoiled = 0; /* a bit for each step to recompute, counted from the last */
+    int stale = 0;   /* stages that were asked for before the walk went back */
 #pragma unroll 1
     for (int step = item.first; step < item.end; step++) {
         if constexpr (HAS_RESIDUAL) {
@@ -92,24 +95,35 @@ VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigne
             if (PREFETCHES && step + 1 >= item.begin && step + 1 < item.end)
                 out.prefetch_residual(conv, step + 1);
         }
+        bool is_doubtful = false;
 #pragma unroll 1
-        for (unsigned stage = 0; stage < STEP_STAGES; stage++) {
-            if (source_plane(conv, step, stage) != VOX_ZERO_SOURCE)
-                add_stage(sums, source.address(source.ready), stage);
-            source.advance(argument);
+        for (int stage = -stale; stage < STEP_STAGES; stage++) {
+            if (stage >= 0 && source_plane(conv, step, stage) != VOX_ZERO_SOURCE)
+                is_inexact |= add_stage(sums, source.address(source.ready), stage, defusing);
+            is_doubtful =
+                source.advance(argument, DEFUSES && stage == STEP_STAGES - 1 &&
+                                             step >= item.begin && !finishes_finite(sums));
         }
-        if (step >= item.begin) {
-            if (!S.repairs || finishes_finite(sums))
+        stale = 0;
+        if (DEFUSES && is_doubtful && !defusing) {
+            item.begin = step, item.first = max(step - WARM_UP, argument.walk.lowest);
+            source.seek(number, item);
+            step = item.first - 1, stale = feed::LEAD, defusing = true;
+#pragma unroll
+            for (int i = 0; i < PATCHES * SUMS; i++) sums[i / SUMS][i % SUMS] = 0;
+        } else if (step >= item.begin) {
+            defusing = is_doubtful;
+            if (!RECOMPUTES || !is_inexact || finishes_finite(sums))
                 out.store(conv, sums, step);
             else
-                spoiled |= 1ULL << (step - item.begin);
+                spoiled |= 1ULL << (item.end - 1 - step);
             __syncwarp();
         }
         roll(sums);
     }
-    if constexpr (S.repairs) {
+    if constexpr (RECOMPUTES) {
 #pragma unroll 1
-        for (int step = item.begin; spoiled; step++, spoiled >>= 1)
+        for (int step = item.end - 1; spoiled; step--, spoiled >>= 1)
             if (spoiled & 1) out.repair(conv, step);
         __syncwarp();
     }
@@ -131,8 +145,9 @@ extern "C" __global__ void __launch_bounds__(128 * S.warpgroups, 1)
     copy_wait<0>();
     fence_async_proxy();
     __syncthreads();
+    bool defusing = false;
     for (unsigned i = first_item; i < argument.walk.items; i += gridDim.x * S.warpgroups)
-        run_item(argument, source, i);
+        run_item(argument, source, i, defusing);
     copy_wait<0>();
 }
 

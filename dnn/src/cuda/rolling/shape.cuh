@@ -32,7 +32,7 @@ typedef struct rolling_shape {
     int vector, residual_vector; /* elements in one access */
     int warpgroups, stages;
     int packed;  /* a kernel before this one has packed the filter */
-    int repairs; /* sums that come out non-finite are recomputed (cuda/kernel/exact.cuh) */
+    int repairs; /* sums that come out non-finite cannot be trusted (defuse.cuh) */
 } rolling_shape;
 
 enum { ROLLING_REPAIRED_RUN = 64 }; /* the most steps of an item, if the kernel repairs */

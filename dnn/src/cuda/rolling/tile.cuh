@@ -4,6 +4,7 @@
 
 #include "cuda/kernel/epilogue.cuh"
 #include "cuda/kernel/loader.cuh"
+#include "cuda/kernel/non_finite.cuh"
 #include "cuda/rolling/shape.cuh"
 
 constexpr rolling_shape S = {SHAPE};
@@ -18,6 +19,8 @@ enum {
     WARM_UP = (S.slots - 1) / S.depth.outputs,
     STEP_STAGES = S.depth.count * S.parts,
     INSTRUCTIONS = (S.chunks + 1) / 2,
+    DEFUSES = S.repairs && !NEEDS_TRUE_INF,
+    RECOMPUTES = S.repairs && (NEEDS_TRUE_INF || PIECES == 3),
     /* The filter is [plane][part][piece][instruction][2 chunks][column], in 16-byte units. */
     PIECE_UNITS = INSTRUCTIONS * 2 * S.columns,
     FILTER_UNITS = STEP_STAGES * PIECES * PIECE_UNITS,
@@ -70,6 +73,30 @@ VOX_INLINE vox_stage_item chunk_unit(unsigned chunk) {
 /* Planar patches take turns along the width, so that a thread's cells are adjacent. */
 VOX_INLINE int cell_column(int patch, int row_of_core) {
     return S.planar ? row_of_core * S.patches + patch : 8 * patch + row_of_core;
+}
+
+/* Where a chunk lies for a patch's first cell, in units. */
+VOX_INLINE int chunk_place(int chunk, int patch) {
+    const vox_stage_item unit = chunk_unit(chunk);
+    return vox_stage_place(
+        window_loader::stage(), unit.octet, unit.row + patch / S.patches * 8 * S.height.inputs,
+        unit.column + cell_column(patch % S.patches, 0) * (S.width.inputs / WINDOW.fold));
+}
+
+/* Units from one row of cells to the next. */
+enum { CELL_ROW_PITCH = S.height.inputs * WINDOW.row_pitch << WINDOW.swizzle };
+
+typedef float tile_sums[PATCHES][SUMS];
+
+/* Calls multiply(window, filter) with the addresses of each pair of pieces. The smallest products
+ * come first, so that the tensor core's truncation costs them nothing. */
+template <typename Multiply>
+VOX_INLINE void for_each_product(u32 window, u32 filter, Multiply multiply) {
+    enum { WINDOW_PIECES = 0x210100, FILTER_PIECES = 0x012010 }; /* a digit for each product */
+#pragma unroll 1
+    for (int product = PIECES * (PIECES + 1) / 2 - 1; product >= 0; product--)
+        multiply(window + 16 * WINDOW.piece_pitch * (WINDOW_PIECES >> 4 * product & 3),
+                 filter + 16 * PIECE_UNITS * (FILTER_PIECES >> 4 * product & 3));
 }
 
 /* An output's place in its cell and slice. */

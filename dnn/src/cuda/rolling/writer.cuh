@@ -27,8 +27,6 @@ VOX_INLINE output_sum output_number(unsigned number) {
         (int)(S.planar ? column % S.width.outputs * COLUMN_VALUES + own / RUN : own % S.values)};
 }
 
-typedef float tile_sums[PATCHES][SUMS];
-
 VOX_INLINE float sum_of(const tile_sums &sums, int number) {
     const output_sum o = output_number(number);
     return sums[o.stack * S.patches + o.patch][sum_index(o.slot, o.value, o.half)];
@@ -153,17 +151,16 @@ struct writer {
             const int k = slice_outputs().first + corner.channel + p.channel;
             const int d = b.plane + p.slot, h = corner.row + p.row;
             const int w = corner.column + p.column;
-            store_output(conv, exact_sum(conv, sample, k, d, h, w), sample, k, d, h, w);
+            store_exact(conv, 0, sample, k, d, h, w);
         }
     }
 };
 
 VOX_INLINE bool finishes_finite(const tile_sums &sums) {
-    float probes[4] = {};
+    float finished[STEP_OUTPUTS];
 #pragma unroll
-    for (int i = 0; i < STEP_OUTPUTS; i++)
-        probes[i % 4] = probe_finite(probes[i % 4], sum_of(sums, i));
-    return probes[0] + probes[1] + probes[2] + probes[3] == 0;
+    for (int i = 0; i < STEP_OUTPUTS; i++) finished[i] = sum_of(sums, i);
+    return are_finite<STEP_OUTPUTS>(finished);
 }
 
 #endif

@@ -84,7 +84,8 @@ static void offer(vox_query *query, const vox_problem *problem) {
         vox_refuse(query, "needs padded axes below 2^29, and strides and dilations below 2^15");
     } else {
         int count = offer_pieces(query, problem, dtype == VOX_F32 ? 3 : 1);
-        if (dtype == VOX_F32) count += offer_pieces(query, problem, 2);
+        if (dtype == VOX_F32 && vox_query_wants(query, VOX_REDUCED_PRECISION))
+            count += offer_pieces(query, problem, 2);
         if (!count) vox_refuse(query, "the filter's width does not fit one multiprocessor");
     }
 }

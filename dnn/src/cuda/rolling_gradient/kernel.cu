@@ -124,7 +124,8 @@ VOX_INLINE void multiply_batch(float (*sums)[N / 2], const a_addresses &a, u64 b
     if (!SHORT_CHAINS) return pin<TILES * N / 2>(sums[0]);
     pin<N / 2>(chain);
 #pragma unroll
-    for (int i = 0; i < N / 2; i++) sums[first / STRIPS][i] += chain[i];
+    for (int i = 0; i < N / 2; i++)
+        sums[first / STRIPS][i] = fmaf(chain[i], UNSCALING, sums[first / STRIPS][i]);
 }
 
 VOX_INLINE u64 b_descriptor(u32 address) {
@@ -227,7 +228,8 @@ VOX_INLINE void consume(const argument &arg, int share) {
         store_sums(arg, share, sums, add);
     }
     barrier_sync(1, 128 * CONSUMERS);
-    if (*repair_flag()) repair(arg, first_of_part(), (float *)shared_pointer(a_ring()));
+    if (*repair_flag())
+        repair(arg, first_of_part(), *large_flag(), (bool *)shared_pointer(a_ring()));
 }
 
 template <int REGISTERS> VOX_INLINE void settle_registers() {

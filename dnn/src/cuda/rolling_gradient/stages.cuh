@@ -30,8 +30,10 @@ VOX_INLINE u32 b_ring() { return a_ring() + B_RING_START; }
 VOX_INLINE u32 full_barrier(int stage) { return b_ring() + STAGES * b_loader::BYTES + 8 * stage; }
 VOX_INLINE u32 empty_barrier(int stage) { return full_barrier(STAGES + stage); }
 
-/* A word that consumers set if a sum is not finite. */
+/* A word that consumers set if a sum is not finite, and one that producers set if an f32 is large
+ * (pieces.cuh). */
 VOX_INLINE int *repair_flag() { return (int *)shared_pointer(empty_barrier(STAGES)); }
+VOX_INLINE int *large_flag() { return repair_flag() + 1; }
 
 VOX_INLINE void initialise_stages() {
     if (threadIdx.x < STAGES) {
@@ -39,7 +41,7 @@ VOX_INLINE void initialise_stages() {
         mbarrier_init(empty_barrier(threadIdx.x), 128 * CONSUMERS);
         if (BY_TMA) fence_async_proxy();
     }
-    if (threadIdx.x == 0) *repair_flag() = 0;
+    if (threadIdx.x == 0) *repair_flag() = *large_flag() = 0;
     __syncthreads();
 }
 
@@ -149,12 +151,14 @@ VOX_INLINE void produce_step(const argument &arg, const element &part, const ite
             fetch_plane<!Y_IS_A, 1, 0>(b, arg, part, it, b_plane, has_b, b_to);
     }
     if (COPIES) mbarrier_arrive_after_copies(full_barrier(now.stage));
+    operand_sizes sizes;
 #pragma unroll
     for (int i = 0; i < NEW_PLANES; i++) {
         a[i].thread = producer_thread();
-        a[i].deposit(a_to(i));
+        a[i].deposit(a_to(i), sizes);
     }
-    if (has_b) b.deposit(b_to);
+    if (has_b) b.deposit(b_to, sizes);
+    if (sizes.has_large()) *large_flag() = 1;
     if (DEPOSITS) mbarrier_arrive(full_barrier(now.stage));
 }
 

@@ -266,7 +266,7 @@ static bool fit_registers(vox_gradient_tiling *t) {
 static int64_t longest_run(const vox_problem *problem, const vox_gradient_tiling *t) {
     const vox_gradient_choice *choice = &t->choice;
     const int64_t strips = vox_ceil_div(choice->rows / 2, choice->shares) * choice->strips;
-    if (choice->pieces == 3) return vox_max(128L * t->batch / strips, 1);
+    if (choice->pieces == 3) return vox_max(64L * t->batch / strips, 1);
     const bool wants_f32 = choice->pieces == 1 && problem->operand[VOX_W].dtype == VOX_F32;
     return vox_max((wants_f32 ? 512 : 4096) / (strips * t->product.multiplications), 1);
 }
@@ -274,7 +274,7 @@ static int64_t longest_run(const vox_problem *problem, const vox_gradient_tiling
 /* Cuts the depth into the runs that leave the busiest block the fewest steps. */
 static bool cut_items(const vox_device_info *gpu, const vox_problem *problem,
                       vox_gradient_tiling *t) {
-    enum { TRIES = 16 };
+    enum { TRIES = 16, MOST_SPLITS = 65535 };
     vox_gradient_walk *walk = &t->walk;
     walk->cuts[HEIGHT] = (int)vox_ceil_div(walk->end[HEIGHT] - walk->first[HEIGHT], t->choice.rows);
     walk->cuts[WIDTH] = (int)vox_ceil_div(walk->end[WIDTH] - walk->first[WIDTH], t->b.columns);
@@ -285,8 +285,12 @@ static bool cut_items(const vox_device_info *gpu, const vox_problem *problem,
     int64_t fewest = INT64_MAX;
     for (int64_t cuts = least; cuts <= depth && cuts < least + TRIES; cuts++) {
         const int64_t run = vox_ceil_div(depth, cuts), items = tiles * vox_ceil_div(depth, run);
-        const int64_t turns = vox_ceil_div(items, blocks);
-        const int64_t half_steps = turns * (2 * run + t->warm_steps + 1);
+        /* Each store adds to the one before, so f32 takes more blocks before that chain is long. */
+        const int64_t most_turns =
+            t->choice.pieces == 3 ? vox_max(64 * (longest / run), vox_ceil_div(items, MOST_SPLITS))
+                                  : items;
+        const int64_t turns = vox_min(vox_ceil_div(items, blocks), most_turns);
+        const int64_t half_steps = vox_ceil_div(items, blocks) * (2 * run + t->warm_steps + 1);
         if (half_steps >= fewest || items > INT_MAX) continue;
         fewest = half_steps;
         walk->run = (int)run, walk->cuts[DEPTH] = (int)(items / tiles), walk->items = (int)items;

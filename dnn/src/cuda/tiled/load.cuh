@@ -310,7 +310,7 @@ template <typename Side> struct thread_loader {
         }
     }
 
-    __device__ __forceinline__ void deposit(u32 stage, int warp) const {
+    __device__ __forceinline__ void deposit(u32 stage, int warp, operand_sizes &sizes) const {
 #pragma unroll
         for (int i = 0; i < (ASYNCHRONOUS ? 0 : ROUNDS * RUNS); i++) {
             const int job = TEAM_WARPS * (i / RUNS) + warp;
@@ -324,7 +324,8 @@ template <typename Side> struct thread_loader {
             if (S.tf32)
                 store_rounded(place, bits);
             else
-                store_unit<S.pieces>((char *)shared_pointer(place), Side::PIECE_BYTES, bits, 0);
+                store_unit<S.pieces>((char *)shared_pointer(place), Side::PIECE_BYTES, bits, 0,
+                                     sizes);
         }
     }
 };
@@ -344,8 +345,10 @@ VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, 
     if constexpr (B::MODE == TILED_STREAM) stream_boxes<B>(args, t, pixels, step, r.stage, warp);
     if (COPIES) mbarrier_arrive_after_copies(full_barrier(r.stage));
     if (!GATHERS) return;
-    a.deposit(r.stage, warp);
-    b.deposit(r.stage, warp);
+    operand_sizes sizes;
+    a.deposit(r.stage, warp, sizes);
+    b.deposit(r.stage, warp, sizes);
+    if (S.pieces == 3 && sizes.has_large()) atomicMin(first_large_item(), t.item);
     fence_async_proxy();
     __syncwarp();
     if (threadIdx.x % 32 == 0) mbarrier_arrive(full_barrier(r.stage));

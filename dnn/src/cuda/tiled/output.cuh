@@ -44,7 +44,7 @@ VOX_INLINE output_row row_of(const tiled_argument &args, const tile &t, int row)
 
 VOX_INLINE bool has_column(int column) { return S.columns % COLUMNS == 0 || column < S.columns; }
 
-/* The digit of a data gradient's column that steps along an axis of x. */
+/* The digit of a channel of x that steps along an axis of x. */
 template <int AXIS> VOX_INLINE int digit_along(u32 column) {
     return (int)digit_of<(S.digit_axis[1] == AXIS) + 2 * (S.digit_axis[2] == AXIS) +
                          3 * (S.digit_axis[3] == AXIS)>(column);

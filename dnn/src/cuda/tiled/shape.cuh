@@ -97,6 +97,9 @@ typedef struct tiled_argument {
     int lower[3];            /* where in A the first pixel's lowest tap lies */
     int first_tap, tap_step; /* tap t of the filter is number first_tap + t * tap_step in b_map */
     long long split_stride;  /* elements between the partial sums of two splits */
+    /* For a filter in three pieces: a byte for each part of it, not 0 if that has a large value. */
+    const char *large_marks;
+    int large_mark_count;
 } tiled_argument;
 
 #define TILED_COPIES(mode) ((mode) == TILED_COPY || (mode) == TILED_STREAM)

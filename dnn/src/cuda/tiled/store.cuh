@@ -5,14 +5,11 @@
 #include "cuda/kernel/exact.cuh"
 #include "cuda/tiled/finish.cuh"
 
-/* The pieces of an Inf make NaN. A filter gradient's sums are too long to do again. */
-enum { RECOMPUTES = S.pieces > 1 && !GRADIENT };
-
-/* Leaves out the sums whose bit is set in `skipped`. */
+/* Leaves out the pairs of sums whose bit is set in `skipped`. */
 VOX_INLINE void store_direct(const tiled_argument &args, const output &to, const float *sums,
                              int first, u32 skipped) {
     to.for_each_vector(args, first, [&](int i, char *at) {
-        if (!(skipped >> i * output::VECTOR & 1))
+        if (!(skipped >> i * output::VECTOR / 2 & 1))
             store_values<STORED_DTYPE, output::VECTOR>(at, 0, sums + i * output::VECTOR);
     });
 }
@@ -35,40 +32,53 @@ VOX_INLINE void store_turned(const tiled_argument &args, const output &to, const
     });
 }
 
-/* Two bits for each pair of sums of which one is not finite. */
-VOX_INLINE u64 find_non_finite(const float *sums) {
-    float probe = 0;
-#pragma unroll
-    for (int i = 0; i < S.blocks * SUMS; i++) probe = probe_finite(probe, sums[i]);
+/* True if sums of three pieces that are not finite may be wrong. For a whole warp. */
+VOX_INLINE bool needs_exact_sums(const tiled_argument &args, const tile &t) {
+    bool is_large = NEEDS_TRUE_INF || *(volatile u32 *)first_large_item() <= t.item;
+#pragma unroll 4
+    for (int i = threadIdx.x % 32; i < args.large_mark_count; i += 32)
+        is_large |= args.large_marks[i];
+    return __any_sync(~0u, is_large);
+}
+
+/* Gives a bit for each pair of sums to recompute. A split leaves that to the reduction, and asks
+ * for it with +Inf: pieces make NaN of all that is truly not finite. */
+VOX_INLINE u64 find_doubtful(const tiled_argument &args, const tile &t, float *sums) {
+    enum { HELD = S.blocks * SUMS };
+    static_assert(S.pieces < 3 || HELD <= 128, "a bit for each pair");
+    if (__all_sync(~0u, are_finite<HELD>(sums)) || !needs_exact_sums(args, t)) return 0;
     u64 found = 0;
-    if (probe != 0)
 #pragma unroll
-        for (int i = 0; i < S.blocks * SUMS; i += 2)
-            if (probe_finite(probe_finite(0, sums[i]), sums[i + 1]) != 0) found |= 3ull << i % 64;
+    for (int i = 0; i < HELD; i++) {
+        if (is_finite(sums[i])) continue;
+        if (FINISHES)
+            found |= 1ull << i / 2;
+        else
+            sums[i] = __uint_as_float(0x7f800000);
+    }
     return found;
 }
 
-/* A split stores the whole sum where that is not finite, which the other splits cannot change.
- * Where it is finite, the split has stored its own part already. */
-VOX_INLINE void recompute(const tiled_argument &args, const tile &t, int first_row, u64 which) {
+VOX_INLINE void recompute(const tiled_argument &args, const tile &t, int first_row, u64 pairs) {
 #pragma unroll 1
-    for (int i = 0; which; i++, which >>= 1) {
+    for (int i = 0; i < 128 && pairs >> i / 2; i++) {
         const int row = first_row + i / SUMS * 64 + fragment_row() + i / 2 % 2 * 8;
         const int column = t.column + column_of_sum(i % SUMS);
         const output_row r = row_of(args, t, row);
-        if (!(which & 1) || !r.exists || !has_column(column)) continue;
-        const int channel = output_channel(args, t, column), *stride = args.conv.stride;
-        int d = r.p.at[0], h = r.p.at[1], w = r.p.at[2];
-        if (TURNED && S.columns != args.conv.c) {
-            d = d * stride[0] + digit_along<2>(column);
-            h = h * stride[1] + digit_along<3>(column);
-            w = w * stride[2] + digit_along<4>(column);
+        if (!(pairs >> i / 2 & 1) || !r.exists || !has_column(column)) continue;
+        int at[3] = {r.p.at[0], r.p.at[1], r.p.at[2]};
+        const int digits = GRADIENT ? r.channel : column;
+        if (GRADIENT ? S.channels != args.conv.c : TURNED && S.columns != args.conv.c) {
+            const int tap[3] = {digit_along<2>(digits), digit_along<3>(digits),
+                                digit_along<4>(digits)};
+#pragma unroll
+            for (int axis = 0; axis < 3; axis++)
+                at[axis] = at[axis] * args.conv.stride[axis] + tap[axis];
         }
-        const float sum = exact_sum(args.conv, r.p.n, channel, d, h, w);
-        if (FINISHES)
-            store_output(args.conv, sum, r.p.n, channel, d, h, w);
-        else if (probe_finite(0, sum) != 0)
-            store_values<VOX_F32, 1>(output::row(args, t, row), output::column(args, column), &sum);
+        if (GRADIENT)
+            store_exact(args.conv, t.group, column, digit_along<1>(digits), at[0], at[1], at[2]);
+        else
+            store_exact(args.conv, 0, r.p.n, output_channel(args, t, column), at[0], at[1], at[2]);
     }
 }
 
@@ -80,7 +90,8 @@ VOX_INLINE void store_tile(const tiled_argument &args, const tile &t, float *sum
     finisher epilogue = {args, t, first_row, terms, {thread}};
 #pragma unroll
     for (int slab = 0; slab < AHEAD; slab++) epilogue.fetch(slab);
-    const u64 non_finite = RECOMPUTES ? find_non_finite(sums) : 0;
+    u64 doubtful = 0;
+    if constexpr (S.pieces == 3) doubtful = find_doubtful(args, t, sums);
     output to = {thread};
 #pragma unroll
     for (int slab = 0; slab < SLABS; slab++) {
@@ -93,11 +104,11 @@ VOX_INLINE void store_tile(const tiled_argument &args, const tile &t, float *sum
         epilogue.finish_slab(sums + index, slab, {warpgroup, thread});
         if constexpr (output::DIRECT)
             store_direct(args, to, sums + index, first,
-                         FINISHES ? (u32)(non_finite >> index % 64) : 0);
+                         S.pieces == 3 ? (u32)(doubtful >> index / 2 % 64) : 0);
         else
             store_turned(args, to, sums + index, first, {warpgroup, thread});
     }
-    if constexpr (RECOMPUTES) recompute(args, t, first_row, non_finite);
+    if constexpr (S.pieces == 3 && FINISHES) recompute(args, t, first_row, doubtful);
 }
 
 #endif

@@ -83,6 +83,7 @@ VOX_INLINE span span_of(const tiled_schedule &schedule, u32 number) {
 }
 
 struct tile {
+    u32 item;
     int row_tile, column, group, split;
     span pixels;       /* not in the filter gradient */
     tap_range taps[3]; /* likewise */
@@ -113,6 +114,7 @@ VOX_INLINE void skip_empty_planes(const tiled_argument &args, tile &t) {
 VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
     const tiled_schedule &schedule = args.schedule;
     tile t;
+    t.item = item;
     t.loads_b = !S.resident || item == blockIdx.x;
     t.column = (int)vox_take_digit(item, schedule.column_tiles) * COLUMNS;
     t.taps[2] = taps_of<2>(args, item);
@@ -207,5 +209,9 @@ VOX_INLINE u32 empty_barrier(u32 stage) { return full_barrier(TILED_MOST_STAGES 
 
 /* Completes when the other shift has started the last stage of a tile. */
 VOX_INLINE u32 shift_barrier(u32 shift) { return empty_barrier(TILED_MOST_STAGES + shift); }
+
+/* The first of the block's items in which a producer met a large f32 (pieces.cuh). Such a kernel
+ * has one shift, so this takes the place of the second's barrier. */
+VOX_INLINE u32 *first_large_item() { return (u32 *)shared_pointer(shift_barrier(1)); }
 
 #endif

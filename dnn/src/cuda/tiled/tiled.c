@@ -22,6 +22,10 @@ typedef struct candidate {
     double seconds;
 } candidate;
 
+static int64_t pieces_bytes(const vox_rearrangement *packing, const tiled_shape *shape) {
+    return packing->piece_stride * shape->pieces * TILED_TERM_BYTES(*shape);
+}
+
 static vox_variant variant_of(const tiled_product *product, const tiled_choice *choice,
                               const tiled_tiling *tiling, double seconds) {
     vox_variant variant = {.attributes = VOX_REPRODUCIBLE, .seconds = seconds};
@@ -40,9 +44,11 @@ static vox_variant variant_of(const tiled_product *product, const tiled_choice *
              split);
     if (tiling->reduces)
         variant.workspace = vox_partials_bytes(product->problem, &tiling->partials);
-    if (tiling->packs)
-        variant.packed_size = (size_t)(tiled_packing(product, &tiling->shape).piece_stride *
-                                       choice->pieces * TILED_TERM_BYTES(tiling->shape));
+    if (tiling->packs) {
+        const vox_rearrangement packing = tiled_packing(product, &tiling->shape);
+        variant.packed_size =
+            (size_t)(pieces_bytes(&packing, &tiling->shape) + vox_rearrange_marks(&packing));
+    }
     memcpy(variant.choice, choice, sizeof *choice);
     return variant;
 }
@@ -147,7 +153,8 @@ static void offer_product(vox_query *query, const vox_problem *problem, bool unf
     const bool f32 = vox_input_dtype(problem) == VOX_F32;
     if (!offer_tilings(query, &product, f32 ? 3 : 1))
         vox_refuse(query, "needs fewer than 2^31 output positions, tiles and terms");
-    else if (f32) /* TF32 cannot be transposed, so the filter gradient takes two pieces. */
+    else if (f32 && vox_query_wants(query, VOX_REDUCED_PRECISION))
+        /* TF32 cannot be transposed, so the filter gradient takes two pieces. */
         offer_tilings(query, &product, product.gradient ? 2 : 1);
 }
 
@@ -180,6 +187,7 @@ typedef struct tiled_state {
     vox_launch launch;
     vox_tensor_map_shape a_map, b_map; /* of rank 0 where threads do the loading */
     int64_t filter_shift;              /* bytes from a flipped filter's first tap to its lowest */
+    int64_t marks_offset;              /* in the packed filter */
     vox_rearrange packing;
     vox_reduce reduce;
 } tiled_state;
@@ -228,14 +236,18 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
 
     vox_status status = compile(plan, &tiling.shape, &state->kernel);
     tiled_tensor b = product.b;
+    int64_t marks = 0;
     if (status == VOX_OK && tiling.packs) {
         const vox_rearrangement packing = tiled_packing(&product, &tiling.shape);
         b = tiled_packed_tensor(&product, &packing);
+        marks = vox_rearrange_marks(&packing);
+        state->marks_offset = pieces_bytes(&packing, &tiling.shape);
         status = vox_rearrange_prepare(plan, &packing, &state->packing);
     }
     if (status == VOX_OK && tiling.reduces)
         status = vox_reduce_prepare(plan, &tiling.partials, &state->reduce);
     fill_argument(state, &product, &tiling, &b);
+    state->argument.large_mark_count = (int)marks;
     state->launch = tiling.launch;
     state->a_map = tiled_map_of(&product, &tiling.shape, false, &product.a);
     state->b_map = tiled_map_of(&product, &tiling.shape, true, &b);
@@ -260,6 +272,7 @@ static void bind(const tiled_state *state, const vox_buffers *buffers, tiled_arg
     argument->out.data = gradient ? conv->w.data : turned ? conv->x.data : conv->y.data;
     argument->residual.data = conv->residual.data;
     if (state->packing.kernel) argument->b.data = (char *)buffers->packed_filter;
+    argument->large_marks = argument->b.data + state->marks_offset;
     if (state->reduce.shape.partials.slices) argument->out.data = buffers->workspace;
 }
 

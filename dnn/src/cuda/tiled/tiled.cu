@@ -83,6 +83,8 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
     if (S.taps[0] > 1)
 #pragma unroll
         for (int i = 0; i < HELD; i++) sums[i] += chain[i];
+#pragma unroll
+    for (int i = 0; i < HELD && S.pieces == 3; i++) sums[i] *= UNSCALING;
 }
 
 VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
@@ -119,6 +121,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         if (threadIdx.x < S.shifts) mbarrier_init(shift_barrier(threadIdx.x), 4 * S.consumers);
         fence_async_proxy();
     }
+    if (threadIdx.x == 32 && S.pieces == 3) *first_large_item() = ~0u;
     if (threadIdx.x == 32 && !A::BY_THREADS) tensor_map_prefetch(&args.a_map);
     if (threadIdx.x == 32 && !B::BY_THREADS) tensor_map_prefetch(&args.b_map);
     if (S.cluster > 1)

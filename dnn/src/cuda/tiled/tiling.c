@@ -225,6 +225,7 @@ bool tiled_settle(const vox_device *device, const tiled_product *product,
     if ((int64_t)(shape->fold - 1) * shape->dilation[2] > MOST_HALO) return false;
     if (tiling->reduces)
         tiling->partials = tiled_partials(product, shape->partial ? choice->splits : 0);
+    tiling->partials.recomputes = shape->partial && shape->pieces == 3;
     if (shape->partial) tiling->out = tiled_partial_tensor(product, &tiling->partials);
     settle_accesses(product, tiling);
     const int b = shape->b.mode;
