@@ -36,7 +36,12 @@ foreach(folder IN LISTS folders)
 endforeach()
 
 # The label "compiler" marks tests whose time goes to compiling kernels.
-set_tests_properties(test_described PROPERTIES LABELS compiler)
+set_tests_properties(test_described test_compilers PROPERTIES LABELS compiler)
+set(oldest_nvrtc ${PROJECT_BINARY_DIR}/oldest-nvrtc/nvidia/cuda_nvrtc/lib) # scripts/test puts it there
+set_tests_properties(test_compilers PROPERTIES ENVIRONMENT VOXDNN_TEST_NVRTC_12=${oldest_nvrtc})
+add_test(NAME compilers_oldest COMMAND test_compilers)
+set_tests_properties(compilers_oldest PROPERTIES LABELS compiler REQUIRED_FILES ${oldest_nvrtc}/libnvrtc.so.12
+                     ENVIRONMENT VOXDNN_LIBRARY_PATH=${oldest_nvrtc})
 function(vox_add_harness_run name)
   list(TRANSFORM ARGN PREPEND VOXDNN_ OUTPUT_VARIABLE settings)
   add_test(NAME ${name} COMMAND test_harness)
@@ -50,9 +55,15 @@ if(TARGET emulator)
   add_dependencies(test_harness emulator)
   vox_add_harness_run(harness_emulated LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator TEST_DEVICE=cuda
                       TEST_SETS=2 TEST_SIZES=2 TEST_TERMS=1000000)
-  add_test(NAME rolling_emulated COMMAND test_rolling)
-  set_tests_properties(rolling_emulated PROPERTIES LABELS compiler SKIP_RETURN_CODE 77 ENVIRONMENT
-                       VOXDNN_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator)
+  foreach(name accuracy non_finite rolling)
+    add_test(NAME ${name}_emulated COMMAND test_${name})
+    set_tests_properties(${name}_emulated PROPERTIES LABELS compiler SKIP_RETURN_CODE 77 ENVIRONMENT
+      "VOXDNN_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;CK_INCLUDE_TAGS=gpu;VOXDNN_TEST_TERMS=40000")
+  endforeach()
+  # The emulated driver has the fault of Blackwell's, in the tensor maps that chanwise makes.
+  vox_add_harness_run(blackwell_emulated LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator TEST_DEVICE=cuda
+                      EMULATOR_SM=120 TEST_ALGO=chanwise TEST_PASS=fwd
+                      TEST_PROBLEMS=${CMAKE_CURRENT_SOURCE_DIR}/fixtures/small-views.txt)
 endif()
 
 # Too large for most machines, so it is there only for `ctest -C huge -L huge`.

@@ -73,6 +73,7 @@ static const struct {
     {"pad", "\"pad\" is not key=value"},
     {"dtype=int8", "dtype=int8: expected one of f16, bf16, f32, f64"},
     {"slope=0.1", "needs activation=leaky_relu"},
+    {"dtype=a\033[2j\a", "dtype=a\\x1b[2j\\x07: expected one of"},
     {"in=0x8x8,pad=2,padding=reflect", "reflect padding has nothing to repeat"},
     {"frames=1", "frames"},
     {"bias_align=4", "no such operand"},

@@ -53,7 +53,8 @@ static const struct {
     bool tensor_cores;
     uint32_t flaws;
 } flawed[] = {
-    {"c=16,k=64,in=8x8x8,filter=3x3x3", false, 0},
+    {"c=3,k=64,in=8x8x8,filter=3x3x3", false, 0},
+    {"c=4,k=64,in=8x8x8,filter=3x3x3", false, VOX_LONG_CHAINS},
     {"c=16,k=64,in=8x8x8,filter=3x3x3,pass=bwd_data", false, VOX_LONG_CHAINS},
     {"c=2,k=2,in=16x16x16,filter=1x1x3,pass=bwd_filter", false, VOX_LONG_CHAINS},
     {"c=64,k=64,in=8x8x8,filter=3x3x3", true, 0},
@@ -127,12 +128,26 @@ START_TEST(each_arrangement_of_matrices_is_right) {
 }
 END_TEST
 
+START_TEST(engines_with_errata_are_known) {
+    ck_assert(vox_cudnn_has_erratum(91400, 90, VOX_FORWARD, 23));
+    ck_assert(!vox_cudnn_has_erratum(91500, 90, VOX_FORWARD, 23));
+    ck_assert(vox_cudnn_has_erratum(91900, 90, VOX_BACKWARD_DATA, 23));
+    ck_assert(!vox_cudnn_has_erratum(91900, 90, VOX_BACKWARD_FILTER, 23));
+    ck_assert(vox_cudnn_has_erratum(91900, 86, VOX_FORWARD, 5));
+    ck_assert(!vox_cudnn_has_erratum(91900, 90, VOX_FORWARD, 5));
+    ck_assert(vox_cudnn_has_erratum(92400, 120, VOX_FORWARD, 58));
+    ck_assert(vox_cudnn_has_erratum(92400, 120, VOX_BACKWARD_DATA, 63));
+    ck_assert(!vox_cudnn_has_erratum(92400, 100, VOX_FORWARD, 58));
+}
+END_TEST
+
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("vendor");
     TCase *rules = vox_test_case(suite, "rules");
     tcase_add_loop_test(rules, versions_that_can_be_wrong_are_refused, 0, COUNT(versions));
     tcase_add_loop_test(rules, refusals_name_their_cause, 0, COUNT(refusals));
     tcase_add_loop_test(rules, known_flaws_are_attributes, 0, COUNT(flawed));
+    tcase_add_test(rules, engines_with_errata_are_known);
     tcase_add_test(rules, groups_and_long_windows_stay_off_its_tensor_cores);
     tcase_add_loop_test(vox_test_gpu_case(suite, "cudnn"), no_wrong_engine_is_offered, 0,
                         COUNT(traps));

@@ -32,7 +32,7 @@ static int setting(const char *name, int fallback) {
     return text ? (int)strtol(text, NULL, 10) : fallback;
 }
 
-static int architecture(void) { return setting("VOXDNN_EMULATOR_SM", 90); }
+int architecture(void) { return setting("VOXDNN_EMULATOR_SM", 90); }
 
 static int shared_limit(void) {
     const int sm = architecture();
@@ -45,7 +45,9 @@ static int give(int *out, int value) {
 }
 
 int cuInit(unsigned flags) { return 0; }
-int cuDriverGetVersion(int *version) { return give(version, 13000); }
+int cuDriverGetVersion(int *version) {
+    return give(version, setting("VOXDNN_EMULATOR_DRIVER", 13000));
+}
 int cuDeviceGetCount(int *count) { return give(count, 1); }
 int cuDeviceGet(int *device, int ordinal) { return give(device, ordinal); }
 

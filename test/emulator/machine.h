@@ -114,6 +114,8 @@ void release_after_return(void);
 void *allocate_global(size_t bytes);
 bool free_global(void *memory);
 bool is_global(const void *address, size_t bytes);
+int architecture(void);
+
 void check_global(const void *address, size_t bytes, bool writes);
 char *shared_at(block *where, u32 address, u32 bytes, u32 alignment);
 void mark_written(block *where, u32 address, u32 bytes, bool by_async_proxy);

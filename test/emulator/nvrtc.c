@@ -169,3 +169,6 @@ int nvrtcGetCUBIN(void *made, char *cubin) {
     memcpy(cubin, p->binary, p->binary_size);
     return 0;
 }
+
+int nvrtcGetPTXSize(void *made, size_t *bytes) { return nvrtcGetCUBINSize(made, bytes); }
+int nvrtcGetPTX(void *made, char *ptx) { return nvrtcGetCUBIN(made, ptx); }

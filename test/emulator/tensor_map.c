@@ -5,9 +5,11 @@
 #include "machine.h"
 
 enum { MAGIC = 0x7e450a, RANK = 5, MAP_BYTES = 128 };
+enum { LARGE_TENSOR = 1 << 21, LARGE_BYTES = 128 << 10 }; /* a flag that Blackwell's drivers set */
 
 typedef struct map {
     char *data;
+    u64 flags;
     i64 stride[RANK];
     u32 magic, last[RANK]; /* size - 1 */
     u16 count[RANK];       /* of the box's elements */
@@ -23,7 +25,10 @@ static int describe(map *m, int type, uint32_t rank, void *data, const uint64_t 
     static const int element_bytes[] = {1, 2, 4, 4, 8, 8, 2, 4, 8, 2};
     if (rank != RANK) return refuse("the kernels' tensor maps have rank 5");
     if ((uintptr_t)data % CHUNK) return refuse("the address is not a multiple of 16");
-    *m = (map){.data = data, .magic = MAGIC, .swizzle = (u16)(swizzle ? CHUNK << swizzle : 0)};
+    *m = (map){.data = data,
+               .flags = architecture() >= 100 ? LARGE_TENSOR : 0,
+               .magic = MAGIC,
+               .swizzle = (u16)(swizzle ? CHUNK << swizzle : 0)};
     for (int axis = 0; axis < RANK; axis++) {
         m->stride[axis] = axis ? (i64)stride_bytes[axis - 1] : element_bytes[type];
         m->last[axis] = (u32)(size[axis] - 1);
@@ -122,6 +127,10 @@ void walk_box(const void *encoded, u32 address, const int *start, const int *off
               chunk_visitor *visit, void *context) {
     const map *m = encoded;
     const i64 element = m->stride[0], line_bytes = (m->last[0] + 1LL) * element;
+    i64 last_byte = 0;
+    for (int axis = 0; axis < RANK; axis++) last_byte += m->last[axis] * m->stride[axis];
+    if (m->flags & LARGE_TENSOR && last_byte < LARGE_BYTES)
+        emu_fault("a small tensor's map has the flag of a large one");
     i64 at[RANK] = {start[0], start[1], start[2], start[3], start[4]};
     for (u32 row = 0; row < rows_of(m); row++, next_row(m, start, at)) {
         i64 line = 0;

@@ -112,7 +112,7 @@ vox_handle *vox_mock_handle(void) {
     vox_handle *handle = vox_test_handle("cpu");
     int kept = 0;
     for (int i = 0; i < handle->algorithm_count; i++) {
-        const char *name = handle->algorithms[i]->name;
+        const char *name = handle->algorithms[i].name;
         if (!strcmp(name, "naive") || !strcmp(name, "group") || !strcmp(name, "turned") ||
             !strcmp(name, "split"))
             handle->algorithms[kept++] = handle->algorithms[i];

@@ -29,7 +29,10 @@ const char *vox_pick(vox_handle *handle, const char *problem, vox_options option
 
 /* vox_options from designated initialisers, with no workspace limit unless LIMITED gives one. */
 #define LIMITED(limit, ...)                                                                        \
-    ((vox_options){.struct_size = sizeof(vox_options), .workspace_limit = (limit), __VA_ARGS__})
+    ((vox_options){.struct_size = sizeof(vox_options),                                             \
+                   .zero_is_a_limit = 1,                                                           \
+                   .workspace_limit = (limit),                                                     \
+                   __VA_ARGS__})
 #define OPTIONS(...) LIMITED(VOX_NO_LIMIT, __VA_ARGS__)
 
 #define ASSERT_HOLDS(text, words)                                                                  \

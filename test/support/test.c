@@ -62,7 +62,7 @@ void vox_test_on_both(vox_test_cases cases, const TTest *test) {
 }
 
 TCase *vox_test_compiler_case(Suite *suite, const char *name) {
-    const char *refusal = vox_nvrtc_refusal(80);
+    const char *refusal = vox_nvrtc_refusal((vox_target){.sm = 80});
     return refusal ? vox_test_skipped_case(name, refusal) : vox_test_case(suite, name);
 }
 

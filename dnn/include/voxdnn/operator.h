@@ -32,7 +32,10 @@ typedef struct vox_options {
     vox_strategy strategy;
     uint32_t require, forbid; /* vox_attribute bits; forcing an algorithm does not lift these */
     uint32_t allow;           /* bits whose default, required or forbidden, is lifted */
-    size_t workspace_limit;   /* bytes; VOXDNN_WORKSPACE_LIMIT can only lower it */
+    /* Set by vox_options_default. Without it, as in zeroed options, a limit of 0 stands for none.
+     */
+    uint32_t zero_is_a_limit;
+    size_t workspace_limit; /* bytes; VOXDNN_WORKSPACE_LIMIT can only lower it */
     /* NULL, or a list in VOXDNN_ALGO's form, which it overrides: "rolling[8x16]",
      * "group/cudnn_implicit_gemm,auto", "-cudnn_graph". */
     const char *policy;

@@ -17,8 +17,8 @@ enum {
                          VOX_FEATURE_FILTER_GROUP_STRIDE,
 };
 
-/* Adding f32 terms in turn errs by 1e-6 of the largest output at 432 terms, and 2e-6 at 1024. */
-enum { VOX_LONGEST_CHAIN = 512 };
+/* Equal f32 terms, added in turn, round the same way each time: this many can err by 1.5e-6. */
+enum { VOX_LONGEST_CHAIN = 100 };
 
 static inline int64_t vox_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 static inline int64_t vox_round_up(int64_t a, int64_t b) { return vox_ceil_div(a, b) * b; }
@@ -56,6 +56,9 @@ static inline bool vox_is_written(const vox_problem *problem, vox_role role) {
 static inline bool vox_is_filter_shaped(const vox_problem *problem, vox_role role) {
     return role == VOX_W || (role == VOX_RESIDUAL && problem->pass == VOX_BACKWARD_FILTER);
 }
+
+/* A caller's problem as this library's struct, not yet validated. */
+vox_status vox_problem_read(const vox_problem *given, vox_problem *whole);
 
 /* Elements from one group's part of an operand to the next group's. */
 int64_t vox_group_stride(const vox_problem *problem, vox_role role);

@@ -3,7 +3,7 @@
 #define VOX_COMMON_DEVICE_H
 
 #include "common/conv.h"
-#include "common/text.h"
+#include "common/log.h"
 
 typedef struct vox_device vox_device;
 
@@ -27,6 +27,7 @@ struct vox_device {
     const vox_backend *backend;
     vox_device_info info;
     double launch_seconds; /* what one more kernel or parallel loop costs */
+    vox_log log;
 };
 
 /* Opens the device that vox_handle_create names. devices.c, above the backends, defines it. */
@@ -41,6 +42,9 @@ static inline vox_device *vox_query_device(const vox_query *query) {
 static inline vox_device *vox_plan_device(const vox_plan *plan) {
     return vox_device_of(vox_plan_handle(plan));
 }
+
+/* False if no variant with that attribute can be taken, so that none need be looked for. */
+bool vox_query_wants(const vox_query *query, uint32_t attribute);
 
 /* Has `release(resource)` called when the plan dies. If that cannot be noted, calls it at once
  * and fails. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "text/printable.h"
 
 enum { MESSAGE_BYTES = 8192 }; /* a problem string and every algorithm's reason */
 
@@ -15,24 +16,27 @@ vox_status vox_fail(vox_status status, const char *format, ...) {
     char fresh[MESSAGE_BYTES]; /* an argument may be the previous message */
     va_list arguments;
     va_start(arguments, format);
-    if (vsnprintf(fresh, sizeof fresh, format, arguments) < 0) fresh[0] = '\0';
+    if (!format || vsnprintf(fresh, sizeof fresh, format, arguments) < 0) fresh[0] = '\0';
     va_end(arguments);
-    memcpy(message, fresh, strlen(fresh) + 1);
+    vox_copy_printable(message, sizeof message, fresh, "\t\n");
     return status;
 }
 
-vox_status vox_check_struct(const char *name, const void *given, size_t known_size) {
+vox_status vox_read_struct(const char *name, const void *given, void *whole, size_t whole_size) {
     enum { LARGEST_STRUCT = 1 << 14 };
     if (!given) return vox_null_argument(name);
     uint32_t size;
     memcpy(&size, given, sizeof size);
-    if (size < known_size || size > LARGEST_STRUCT)
+    if (size <= sizeof size || size % sizeof size || size > LARGEST_STRUCT)
         return vox_fail(VOX_BAD_ARGUMENT, "%s: struct_size is %u; set it to the struct's size, %zu",
-                        name, size, known_size);
-    for (size_t i = known_size; i < size; i++)
+                        name, size, whole_size);
+    for (size_t i = whole_size; i < size; i++)
         if (((const char *)given)[i])
             return vox_fail(VOX_BAD_ARGUMENT, "%s: sets a field that voxdnn %s does not have", name,
                             VOX_VERSION);
+    memcpy(whole, given, size < whole_size ? size : whole_size);
+    size = (uint32_t)whole_size;
+    memcpy(whole, &size, sizeof size);
     return VOX_OK;
 }
 

@@ -14,8 +14,9 @@ static inline vox_status vox_null_argument(const char *name) {
     return VOX_BAD_ARGUMENT;
 }
 
-/* Checks a public struct that starts with its struct_size. One from a later header is accepted if
- * the fields that this library does not know are zero. */
-vox_status vox_check_struct(const char *name, const void *given, size_t known_size);
+/* Copies a public struct, which starts with its struct_size, over `whole`, which holds the
+ * defaults. One from an earlier header keeps those in the fields that it lacks. One from a later
+ * header is accepted if the fields that this library does not know are zero. */
+vox_status vox_read_struct(const char *name, const void *given, void *whole, size_t whole_size);
 
 #endif

@@ -6,20 +6,15 @@
 #include <strings.h>
 
 #include "common/error.h"
+#include "common/lock.h"
 #include "common/policy.h"
 #include "common/store.h"
 
 extern const vox_algorithm *const vox_common_algorithms[];
 
-/* NULL if unset or empty. */
-static const char *variable(const char *name) {
-    const char *value = secure_getenv(name);
-    return value && value[0] ? value : NULL;
-}
-
 static vox_status read_strategy(vox_strategy *strategy) {
     static const char *const names[] = {NULL, "heuristic", "profile", "cached"};
-    const char *text = variable("VOXDNN_STRATEGY");
+    const char *text = vox_variable("VOXDNN_STRATEGY");
     for (int i = VOX_STRATEGY_HEURISTIC; i <= VOX_STRATEGY_CACHED; i++) {
         *strategy = (vox_strategy)i;
         if (!text || strcasecmp(text, names[i]) == 0) return VOX_OK;
@@ -32,13 +27,13 @@ static vox_status read_environment(vox_environment *environment) {
     static const char *const by_pass[] = {"VOXDNN_ALGO_FWD", "VOXDNN_ALGO_BWD_DATA",
                                           "VOXDNN_ALGO_BWD_FILTER"};
     for (int pass = 0; pass < 3; pass++) {
-        environment->policy_source[pass] = variable(by_pass[pass]) ? by_pass[pass] : "VOXDNN_ALGO";
-        const char *policy = variable(environment->policy_source[pass]);
+        environment->policy_source[pass] =
+            vox_variable(by_pass[pass]) ? by_pass[pass] : "VOXDNN_ALGO";
+        const char *policy = vox_variable(environment->policy_source[pass]);
         environment->policy[pass] = policy ? strdup(policy) : NULL;
         if (policy && !environment->policy[pass]) return vox_no_memory();
     }
-    const char *log = variable("VOXDNN_LOG"), *limit = variable("VOXDNN_WORKSPACE_LIMIT");
-    environment->log = log && strcmp(log, "0") != 0;
+    const char *limit = vox_variable("VOXDNN_WORKSPACE_LIMIT");
     environment->workspace_limit = VOX_NO_LIMIT;
     if (limit && vox_bytes_parse(limit, &environment->workspace_limit))
         return vox_fail(VOX_BAD_ARGUMENT, "VOXDNN_WORKSPACE_LIMIT: %s", vox_last_error());
@@ -58,11 +53,9 @@ vox_status vox_handle_create(const char *device, vox_handle **handle) {
     vox_handle *made = calloc(1, sizeof *made);
     if (!made) return vox_no_memory();
     atomic_init(&made->references, 1);
-    pthread_mutex_init(&made->registering, NULL);
-    pthread_mutex_init(&made->profiling, NULL);
-    pthread_mutex_init(&made->plans.lock, NULL);
     vox_status status = read_environment(&made->environment);
     if (!status) status = vox_device_open(device, &made->device);
+    if (!status) status = vox_log_open(&made->device->log);
     if (!status) status = register_all(made, made->device->backend->algorithms);
     if (!status) status = register_all(made, vox_common_algorithms);
     if (status)
@@ -76,11 +69,11 @@ void vox_handle_retain(vox_handle *handle) { atomic_fetch_add(&handle->reference
 
 void vox_handle_release(vox_handle *handle) {
     if (atomic_fetch_sub(&handle->references, 1) > 1) return;
-    if (handle->device) handle->device->backend->close(handle->device);
+    if (handle->device) {
+        vox_log_close(&handle->device->log);
+        handle->device->backend->close(handle->device);
+    }
     for (int pass = 0; pass < 3; pass++) free(handle->environment.policy[pass]);
-    pthread_mutex_destroy(&handle->registering);
-    pthread_mutex_destroy(&handle->profiling);
-    pthread_mutex_destroy(&handle->plans.lock);
     free(handle);
 }
 
@@ -110,7 +103,7 @@ size_t vox_handle_describe(vox_handle *handle, char *text, size_t capacity) {
 
 static bool has_name(const vox_handle *handle, const char *name, uint32_t passes) {
     for (int i = 0, count = handle->algorithm_count; i < count; i++) {
-        const vox_algorithm *algorithm = handle->algorithms[i];
+        const vox_algorithm *algorithm = &handle->algorithms[i];
         if (algorithm->passes & passes && strcmp(algorithm->name, name) == 0) return true;
     }
     return false;
@@ -121,8 +114,6 @@ bool vox_handle_knows(const vox_handle *handle, const char *name) {
 }
 
 static vox_status check_algorithm(const vox_algorithm *algorithm) {
-    const vox_status status = vox_check_struct("algorithm", algorithm, sizeof *algorithm);
-    if (status) return status;
     if (!algorithm->name || !vox_is_algorithm_name(algorithm->name))
         return vox_fail(VOX_BAD_ARGUMENT,
                         "name: must be 1 to %d lower-case letters, digits and '_', and not 'auto'",
@@ -136,19 +127,22 @@ static vox_status check_algorithm(const vox_algorithm *algorithm) {
 }
 
 vox_status vox_register_algorithm(vox_handle *handle, const vox_algorithm *algorithm) {
-    vox_status status = handle ? check_algorithm(algorithm) : vox_null_argument("handle");
+    vox_algorithm own = {0};
+    vox_status status = handle ? vox_read_struct("algorithm", algorithm, &own, sizeof own)
+                               : vox_null_argument("handle");
+    if (!status) status = check_algorithm(&own);
     if (status) return status;
-    pthread_mutex_lock(&handle->registering);
+    vox_lock();
     const int count = handle->algorithm_count;
-    if (has_name(handle, algorithm->name, algorithm->passes)) {
-        status = vox_fail(VOX_BAD_ARGUMENT, "name: the pack already has '%s'", algorithm->name);
+    if (has_name(handle, own.name, own.passes)) {
+        status = vox_fail(VOX_BAD_ARGUMENT, "name: the pack already has '%s'", own.name);
     } else if (count == VOX_MAX_ALGORITHMS) {
         status = vox_fail(VOX_BAD_ARGUMENT, "a handle holds at most %d algorithms", count);
     } else {
-        handle->algorithms[count] = algorithm;
+        handle->algorithms[count] = own;
         handle->algorithm_count = count + 1;
     }
-    pthread_mutex_unlock(&handle->registering);
+    vox_unlock();
     return status;
 }
 

@@ -2,8 +2,8 @@
 #ifndef VOX_COMMON_HANDLE_H
 #define VOX_COMMON_HANDLE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
+#include <sys/types.h>
 
 #include "common/device.h"
 #include "common/plan_cache.h"
@@ -16,7 +16,6 @@ typedef struct vox_environment {
     const char *policy_source[3];
     vox_strategy strategy;
     size_t workspace_limit;
-    bool log;
 } vox_environment;
 
 struct vox_handle {
@@ -24,10 +23,10 @@ struct vox_handle {
     vox_device *device;
     vox_environment environment;
     /* Entries below the count never change, so only registering takes the lock. */
-    const vox_algorithm *algorithms[VOX_MAX_ALGORITHMS];
+    vox_algorithm algorithms[VOX_MAX_ALGORITHMS];
     atomic_int algorithm_count;
-    pthread_mutex_t registering;
-    pthread_mutex_t profiling; /* one profile at a time, so that none disturbs another's times */
+    /* The process that is profiling, or 0: one at a time, so that none disturbs another's times. */
+    pid_t profiler;
     vox_plan_cache plans;
 };
 

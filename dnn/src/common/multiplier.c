@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +13,12 @@
 #include <xxhash.h>
 
 #include "common/error.h"
+#include "common/lock.h"
 
 enum { CARRY = 128, DESIGNS = 3, OLD_FORMAT_BYTES = 4 * VOX_TABLE_BYTES };
 
 static const char *const design_names[DESIGNS] = {"exact", "mitchell", "mbm"};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static const vox_multiplier *all;
 
 static size_t narrow_size(int bits) { return (size_t)1 << 2 * bits; }
@@ -74,7 +73,7 @@ static vox_status intern(int bits, const unsigned char *narrow, const vox_multip
     made->bits = bits;
     made->is_mitchell = is_design(VOX_MULTIPLIER_MITCHELL, bits, narrow);
     name_table(made, narrow);
-    pthread_mutex_lock(&lock);
+    vox_lock();
     const vox_multiplier *known = all;
     while (known && (strcmp(known->name, made->name) != 0 ||
                      memcmp(known->table, made->table, VOX_TABLE_BYTES) != 0))
@@ -83,7 +82,7 @@ static vox_status intern(int bits, const unsigned char *narrow, const vox_multip
         made->next = all;
         all = made;
     }
-    pthread_mutex_unlock(&lock);
+    vox_unlock();
     *multiplier = known ? known : made;
     if (known) free(made);
     return VOX_OK;
@@ -186,9 +185,10 @@ vox_status vox_multiplier_load(const char *path, const vox_multiplier **multipli
 }
 
 size_t vox_multiplier_to_bytes(const vox_multiplier *multiplier, void *bytes, size_t capacity) {
+    if (!multiplier) return 0;
     const int bits = multiplier->bits, shift = VOX_TABLE_BITS - bits;
     const size_t size = narrow_size(bits);
-    for (size_t at = 0; size <= capacity && at < size; at++) {
+    for (size_t at = 0; bytes && size <= capacity && at < size; at++) {
         const size_t i = at >> bits << shift, j = at % (1U << bits) << shift;
         const int entry = multiplier->table[i * VOX_TABLE_SIDE + j];
         ((unsigned char *)bytes)[at] = (unsigned char)((entry & CARRY) | entry % CARRY >> shift);
@@ -206,9 +206,13 @@ vox_status vox_multiplier_save(const vox_multiplier *multiplier, const char *pat
     return vox_fail(VOX_IO_ERROR, "%s: cannot be written: %s", path, strerror(errno));
 }
 
-int vox_multiplier_bits(const vox_multiplier *multiplier) { return multiplier->bits; }
+int vox_multiplier_bits(const vox_multiplier *multiplier) {
+    return multiplier ? multiplier->bits : 0;
+}
 
-const char *vox_multiplier_name(const vox_multiplier *multiplier) { return multiplier->name; }
+const char *vox_multiplier_name(const vox_multiplier *multiplier) {
+    return multiplier ? multiplier->name : NULL;
+}
 
 vox_status vox_multiplier_find(const char *name, const vox_multiplier **multiplier) {
     if (!name || !multiplier) return vox_null_argument(name ? "multiplier" : "name");
@@ -219,9 +223,9 @@ vox_status vox_multiplier_find(const char *name, const vox_multiplier **multipli
             return vox_multiplier_generate((vox_multiplier_design)design, name[length + 1] - '0',
                                            multiplier);
     }
-    pthread_mutex_lock(&lock);
+    vox_lock();
     const vox_multiplier *known = all;
-    pthread_mutex_unlock(&lock);
+    vox_unlock();
     while (known && strcmp(known->name, name) != 0) known = known->next;
     if (!known)
         return vox_fail(VOX_BAD_ARGUMENT,
@@ -233,5 +237,5 @@ vox_status vox_multiplier_find(const char *name, const vox_multiplier **multipli
 }
 
 float vox_multiplier_product(const vox_multiplier *multiplier, float a, float b) {
-    return vox_table_product(multiplier->table, a, b);
+    return multiplier ? vox_table_product(multiplier->table, a, b) : a * b;
 }

@@ -19,7 +19,8 @@ static const char *const attribute_names[] = {
 enum { ATTRIBUTES = sizeof attribute_names / sizeof *attribute_names };
 
 vox_options vox_options_default(void) {
-    return (vox_options){.struct_size = sizeof(vox_options), .workspace_limit = VOX_NO_LIMIT};
+    return (vox_options){
+        .struct_size = sizeof(vox_options), .zero_is_a_limit = 1, .workspace_limit = VOX_NO_LIMIT};
 }
 
 const char *vox_attribute_name(uint32_t attribute) {
@@ -90,9 +91,13 @@ vox_status vox_bytes_parse(const char *text, size_t *bytes) {
     return VOX_OK;
 }
 
-vox_status vox_options_check(const vox_options *options) {
-    const vox_status status = vox_check_struct("options", options, sizeof *options);
+vox_status vox_options_read(const vox_options *given, vox_options *options) {
+    *options = vox_options_default();
+    const vox_status status =
+        given ? vox_read_struct("options", given, options, sizeof *options) : VOX_OK;
     if (status) return status;
+    if (!options->workspace_limit && !options->zero_is_a_limit)
+        options->workspace_limit = VOX_NO_LIMIT;
     if ((unsigned)options->strategy > VOX_STRATEGY_CACHED)
         return vox_fail(VOX_BAD_ARGUMENT, "strategy: %d is not a vox_strategy",
                         (int)options->strategy);

@@ -1,6 +1,5 @@
 #include "common/plan.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -71,11 +70,13 @@ static vox_plan *allocate_plan(vox_handle *handle, const vox_choice *choice) {
     return plan;
 }
 
-static vox_status build_children(vox_plan *plan, const vox_choice *choice) {
+static vox_status build_children(vox_plan *plan, const vox_choice *choice,
+                                 const vox_algorithm **culprit) {
     const int64_t *filter_offsets = choice->variant->child_filter_offsets;
     for (int i = 0; i < plan->child_count; i++) {
         vox_child *child = &plan->children[i];
-        const vox_status status = vox_plan_build(plan->handle, choice->children[i], &child->plan);
+        const vox_status status =
+            vox_plan_build(plan->handle, choice->children[i], &child->plan, culprit);
         if (status) return status;
         if (!filter_offsets) continue;
         child->filter_offset = filter_offsets[i];
@@ -95,11 +96,16 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant) {
     return status;
 }
 
-vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan **plan) {
+vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan **plan,
+                          const vox_algorithm **culprit) {
     vox_plan *made = allocate_plan(handle, choice);
     if (!made) return vox_no_memory();
-    vox_status status = made->policy.failed ? vox_no_memory() : build_children(made, choice);
-    if (!status) status = prepare(made, choice->variant);
+    vox_status status =
+        made->policy.failed ? vox_no_memory() : build_children(made, choice, culprit);
+    if (!status) {
+        status = prepare(made, choice->variant);
+        if (status && culprit) *culprit = choice->algorithm;
+    }
     if (status)
         vox_plan_destroy(made);
     else
@@ -111,18 +117,46 @@ vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan
 static void log_plan(const vox_plan *plan) {
     char problem[VOX_PROBLEM_TEXT];
     vox_problem_format(&plan->problem, problem, sizeof problem);
-    (void)fprintf(stderr, "%s # %s\n", problem, plan->info.policy);
+    vox_text line = {0};
+    vox_append(&line, "%s # %s\n", problem, plan->info.policy);
+    vox_log_write(&plan->handle->device->log, &line);
+}
+
+static void log_failure(const vox_log *log, const vox_algorithm *culprit) {
+    vox_text lines = {0};
+    vox_append(&lines, "# %s is passed over:\n", culprit->name);
+    vox_append_comments(&lines, vox_last_error());
+    vox_log_write(log, &lines);
+}
+
+/* Passes over each algorithm that the compiler or the driver will not have. If that leaves none,
+ * the first one's failure is the call's. */
+static vox_status build_best(vox_request *request, vox_plan **plan) {
+    vox_handle *handle = request->search.handle;
+    const char *first_failure = NULL;
+    for (;;) {
+        const vox_choice *choice;
+        const vox_algorithm *culprit = NULL;
+        vox_status status = vox_request_choose(request, &choice);
+        if (status == VOX_NO_ALGORITHM && first_failure)
+            return vox_fail(VOX_DEVICE_ERROR, "%s", first_failure);
+        if (!status) status = vox_plan_build(handle, choice, plan, &culprit);
+        if (status != VOX_DEVICE_ERROR || !culprit) return status;
+        if (handle->device->log.level) log_failure(&handle->device->log, culprit);
+        if (!first_failure)
+            first_failure = vox_pool_copy(&request->search.pool, vox_last_error(),
+                                          strlen(vox_last_error()) + 1);
+        request->limits.broken |= UINT64_C(1) << (culprit - handle->algorithms);
+    }
 }
 
 static vox_status plan_afresh(vox_handle *handle, const vox_problem *problem,
                               const vox_options *options, vox_plan **plan) {
     vox_request request;
-    const vox_choice *choice;
     vox_status status = vox_request_open(&request, handle, problem, options);
-    if (!status) status = vox_request_choose(&request, &choice);
-    if (!status) status = vox_plan_build(handle, choice, plan);
+    if (!status) status = build_best(&request, plan);
     vox_request_close(&request);
-    if (!status && handle->environment.log) log_plan(*plan);
+    if (!status && handle->device->log.level) log_plan(*plan);
     return status;
 }
 
@@ -131,19 +165,19 @@ vox_status vox_plan_create(vox_handle *handle, const vox_problem *problem,
     if (!plan) return vox_null_argument("plan");
     *plan = NULL;
     if (!handle) return vox_null_argument("handle");
-    const vox_options defaults = vox_options_default();
-    if (!options) options = &defaults;
-    vox_status status = vox_check_struct("problem", problem, sizeof *problem);
-    if (!status) status = vox_check_struct("options", options, sizeof *options);
+    vox_problem whole;
+    vox_options own;
+    vox_status status = vox_problem_read(problem, &whole);
+    if (!status) status = vox_options_read(options, &own);
     if (status) return status;
 
-    const bool is_cached = vox_strategy_of(handle, options) == VOX_STRATEGY_CACHED;
+    const bool is_cached = vox_strategy_of(handle, &own) == VOX_STRATEGY_CACHED;
     const uint64_t epoch =
         (is_cached ? vox_tuning_epoch() << 8 : 0) + (uint64_t)handle->algorithm_count;
-    const vox_plan_key key = vox_plan_key_of(problem, options, epoch);
+    const vox_plan_key key = vox_plan_key_of(&whole, &own, epoch);
     *plan = vox_plan_cache_find(&handle->plans, &key);
     if (*plan) return VOX_OK;
-    status = plan_afresh(handle, problem, options, plan);
+    status = plan_afresh(handle, &whole, &own, plan);
     if (!status) vox_plan_cache_add(&handle->plans, &key, *plan);
     return status;
 }
@@ -154,4 +188,4 @@ const vox_problem *vox_plan_problem(const vox_plan *plan) { return plan ? &plan-
 
 size_t vox_plan_packed_size(const vox_plan *plan) { return plan ? plan->packed_size : 0; }
 
-vox_handle *vox_plan_handle(const vox_plan *plan) { return plan->handle; }
+vox_handle *vox_plan_handle(const vox_plan *plan) { return plan ? plan->handle : NULL; }

@@ -29,8 +29,9 @@ struct vox_plan {
     vox_child children[];
 };
 
-/* Prepares a choice and its children. */
-vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan **plan);
+/* Prepares a choice and its children. `culprit`, if not NULL, gets the algorithm that fails to. */
+vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan **plan,
+                          const vox_algorithm **culprit);
 
 static inline vox_plan *vox_plan_retain(vox_plan *plan) {
     atomic_fetch_add(&plan->references, 1);

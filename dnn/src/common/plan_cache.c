@@ -6,6 +6,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/lock.h"
 #include "common/plan.h"
 
 typedef struct vox_cached_plan {
@@ -41,13 +42,13 @@ static bool holds(const vox_plan_slot *slot, const vox_plan_key *key) {
 vox_plan *vox_plan_cache_find(vox_plan_cache *cache, const vox_plan_key *key) {
     vox_plan_slot *set = cache->slots[key->hash % VOX_PLAN_SETS];
     vox_plan *plan = NULL;
-    pthread_mutex_lock(&cache->lock);
+    vox_lock();
     for (int way = 0; way < VOX_PLAN_WAYS && !plan; way++) {
         if (!holds(&set[way], key)) continue;
         set[way].used = ++cache->clock;
         plan = vox_plan_retain(set[way].entry->plan);
     }
-    pthread_mutex_unlock(&cache->lock);
+    vox_unlock();
     return plan;
 }
 
@@ -66,12 +67,12 @@ void vox_plan_cache_add(vox_plan_cache *cache, const vox_plan_key *key, vox_plan
     if (policy) fresh->key.options.policy = memcpy(fresh->policy, policy, policy_bytes);
 
     vox_plan_slot *set = cache->slots[key->hash % VOX_PLAN_SETS], *oldest = set;
-    pthread_mutex_lock(&cache->lock);
+    vox_lock();
     for (int way = 1; way < VOX_PLAN_WAYS; way++)
         if (set[way].used < oldest->used) oldest = &set[way];
     entry *old = oldest->entry;
     *oldest = (vox_plan_slot){key->hash, ++cache->clock, fresh};
-    pthread_mutex_unlock(&cache->lock);
+    vox_unlock();
     drop(old); /* may wait for the GPU, so not under the lock */
 }
 

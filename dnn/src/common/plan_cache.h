@@ -3,8 +3,6 @@
 #ifndef VOX_COMMON_PLAN_CACHE_H
 #define VOX_COMMON_PLAN_CACHE_H
 
-#include <pthread.h>
-
 #include "voxdnn/plan.h"
 
 enum { VOX_PLAN_SETS = 32, VOX_PLAN_WAYS = 32 };
@@ -22,7 +20,6 @@ typedef struct vox_plan_slot {
 } vox_plan_slot;
 
 typedef struct vox_plan_cache {
-    pthread_mutex_t lock;
     uint64_t clock;
     vox_plan_slot slots[VOX_PLAN_SETS][VOX_PLAN_WAYS];
 } vox_plan_cache;

@@ -7,12 +7,22 @@
 
 static const size_t LARGEST_WORKSPACE = (size_t)1 << 58; /* so that sums of them cannot wrap */
 
-vox_handle *vox_query_handle(const vox_query *query) { return query->search->handle; }
+vox_handle *vox_query_handle(const vox_query *query) {
+    return query ? query->search->handle : NULL;
+}
 
-double vox_query_bound(const vox_query *query) { return query->bound; }
+double vox_query_bound(const vox_query *query) {
+    if (!query) return INFINITY;
+    ((vox_query *)query)->rests_on_bound = true;
+    return query->bound;
+}
+
+bool vox_query_wants(const vox_query *query, uint32_t attribute) {
+    return !(query->unwanted & attribute);
+}
 
 void vox_refuse(vox_query *query, const char *format, ...) {
-    if (!query->explains) return;
+    if (!query || !format || !query->explains) return;
     char reason[512];
     va_list arguments;
     va_start(arguments, format);
@@ -23,6 +33,7 @@ void vox_refuse(vox_query *query, const char *format, ...) {
 
 /* NULL if the variant is sound. */
 static const char *flaw_of(const vox_query *query, const vox_variant *variant) {
+    if (!variant) return "it is NULL";
     if (!memchr(variant->name, '\0', sizeof variant->name)) return "its name is too long";
     if (!(variant->seconds >= 0) || !isfinite(variant->seconds) || !(variant->child_runs >= 0))
         return "its cost is not a time";
@@ -38,6 +49,7 @@ static const char *flaw_of(const vox_query *query, const vox_variant *variant) {
 }
 
 void vox_offer(vox_query *query, const vox_variant *variant) {
+    if (!query) return;
     const char *flaw = flaw_of(query, variant);
     if (flaw) {
         vox_refuse(query, "offered a variant that is not valid: %s", flaw);
@@ -93,4 +105,26 @@ void vox_ask(vox_query *query, const vox_problem *problem) {
     else
         algorithm->offer(query, problem);
     if (!query->first && !query->reason) query->reason = "does not apply";
+    query->is_answered = !query->rests_on_bound;
+}
+
+typedef struct vox_asked {
+    struct vox_asked *next;
+    uint32_t unwanted;
+    unsigned char
+        problem[sizeof(vox_problem)]; /* equal problems with unequal bytes only cost time */
+    vox_query queries[VOX_MAX_ALGORITHMS];
+} asked;
+
+vox_query *vox_queries_on(vox_search *search, const vox_problem *problem, uint32_t unwanted) {
+    for (asked *old = search->asked; old; old = old->next)
+        if (old->unwanted == unwanted &&
+            memcmp(old->problem, (const char *)problem, sizeof old->problem) == 0)
+            return old->queries;
+    asked *fresh = vox_pool_copy(&search->pool, NULL, sizeof *fresh);
+    if (!fresh) return NULL;
+    fresh->next = search->asked, fresh->unwanted = unwanted;
+    memcpy(fresh->problem, problem, sizeof *problem);
+    search->asked = fresh, search->asked_count++;
+    return fresh->queries;
 }

@@ -50,14 +50,17 @@ static vox_limits limits_of(const vox_handle *handle, const vox_options *options
 
 vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_problem *problem,
                             const vox_options *options) {
-    *request = (vox_request){{handle}, problem, vox_options_default()};
-    vox_status status = handle ? vox_problem_validate(problem) : vox_null_argument("handle");
-    if (!status && options) status = vox_options_check(options);
-    if (status) return status;
+    *request = (vox_request){{handle}};
+    vox_problem whole;
     vox_options *own = &request->options;
-    if (options) *own = *options;
+    vox_status status = handle ? vox_problem_read(problem, &whole) : vox_null_argument("handle");
+    if (!status) status = vox_problem_validate(&whole);
+    if (!status) status = vox_options_read(options, own);
+    if (status) return status;
+    request->problem = vox_pool_copy(&request->search.pool, &whole, sizeof whole);
+    if (!request->problem) return vox_no_memory();
     own->strategy = vox_strategy_of(handle, own);
-    if (problem->pass == VOX_BACKWARD_FILTER) own->batch_invariant = 0;
+    if (whole.pass == VOX_BACKWARD_FILTER) own->batch_invariant = 0;
     if (own->batch_invariant && !own->shared_batch) own->shared_batch = 1;
     request->limits = limits_of(handle, own);
     return read_policy(request);

@@ -6,19 +6,20 @@
 
 typedef struct vox_request {
     vox_search search;
-    const vox_problem *problem;
-    vox_options options; /* with the strategy settled */
+    const vox_problem *problem; /* in the search's pool */
+    vox_options options;        /* with the strategy settled */
     vox_limits limits;
     const vox_policy *policies;
     bool must_save; /* a profile that cannot be made or stored is an error */
 } vox_request;
 
-vox_status vox_options_check(const vox_options *options);
+/* A caller's options, or the defaults for NULL, checked and as this library's struct. */
+vox_status vox_options_read(const vox_options *given, vox_options *options);
 
 /* Appends attribute names with commas between them. */
 void vox_append_attributes(vox_text *text, uint32_t attributes);
 
-/* Checks the arguments, and keeps a pointer to the problem. Close it whatever the status. */
+/* Checks and copies the arguments. Close it whatever the status. */
 vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_problem *problem,
                             const vox_options *options);
 

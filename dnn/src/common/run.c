@@ -104,12 +104,12 @@ static vox_status run_checked(const vox_plan *plan, vox_buffers *buffers, void *
 
 vox_status vox_plan_run(const vox_plan *plan, const vox_buffers *buffers, void *stream) {
     if (!plan) return vox_null_argument("plan");
-    vox_status status = vox_check_struct("buffers", buffers, sizeof *buffers);
+    vox_buffers own = {0};
+    vox_status status = vox_read_struct("buffers", buffers, &own, sizeof own);
     if (status || plan->is_idle) return status;
-    status = check_buffers(plan, buffers);
+    status = check_buffers(plan, &own);
     if (!status) status = enter_to_run(plan);
     if (status) return status;
-    vox_buffers own = *buffers;
     status = run_checked(plan, &own, stream);
     vox_device_leave(plan->handle->device);
     return status;
@@ -117,6 +117,8 @@ vox_status vox_plan_run(const vox_plan *plan, const vox_buffers *buffers, void *
 
 vox_status vox_run_child(const vox_plan *plan, int index, void *const operand[VOX_ROLES],
                          const vox_buffers *buffers, void *stream) {
+    if (!plan || !operand || !buffers)
+        return vox_null_argument(!plan ? "plan" : operand ? "buffers" : "operand");
     if (index < 0 || index >= plan->child_count)
         return BAD("%s: has no child number %d", plan->info.name, index);
     const vox_child *child = &plan->children[index];

@@ -1,5 +1,9 @@
 /* A branch-and-bound search. Each level learns the time that it must beat, so that a wrapper which
- * cannot win costs little, and a library that is slow to load is not loaded for nothing. */
+ * cannot win costs little, and a library that is slow to load is not loaded for nothing.
+ *
+ * Wrappers multiply the problems to ask about, at some milliseconds each. Below the top, a wrapper
+ * therefore gets one try that the workspace does not hinder, and once many problems have been asked
+ * about, only where nothing else serves. */
 #include "common/search.h"
 
 #include <math.h>
@@ -24,6 +28,8 @@ typedef struct level {
 } level;
 
 _Static_assert(VOX_MAX_ALGORITHMS <= 64, "level.settled has a bit for each");
+
+enum { MANY_PROBLEMS = 48 };
 
 static const vox_policy automatic;
 
@@ -137,6 +143,7 @@ static const vox_choice *complete(vox_search *search, const level *at,
 typedef struct progress {
     level at;
     const vox_choice *best;
+    bool is_served; /* by more than reference code */
 } progress;
 
 /* The order in which variants are weighed. Each kind leaves the next a time to beat. */
@@ -147,19 +154,30 @@ static kind kind_of(const vox_algorithm *algorithm, const vox_variant *variant) 
     return algorithm->only_widens ? WIDENING_WRAPPER : WRAPPER;
 }
 
+static bool is_needless(const vox_search *search, const progress *so_far,
+                        const vox_variant *variant, bool has_had_try) {
+    const level *at = &so_far->at;
+    if (!variant->child_count || !at->parent || is_forced(at)) return false;
+    return so_far->is_served && (has_had_try || search->asked_count > MANY_PROBLEMS);
+}
+
 static void weigh(vox_search *search, progress *so_far, const vox_query *query, int number,
                   kind wanted) {
     level *at = &so_far->at;
     const size_t too_large = search->too_large;
-    bool has_offer = false;
+    bool has_offer = false, has_had_try = false;
     for (const vox_offered *offered = query->first; offered; offered = offered->next) {
         const vox_variant *variant = &offered->variant;
         if (kind_of(query->algorithm, variant) != wanted || !vox_fits_policy(at->policy, variant))
             continue;
         has_offer |= !breaches_at(at, variant->attributes);
+        if (is_needless(search, so_far, variant, has_had_try)) continue;
+        const size_t too_large_before = search->too_large;
         const vox_choice *choice = complete(search, at, query->algorithm, variant);
+        has_had_try |= search->too_large == too_large_before;
         if (!qualifies(at, choice) || !is_better(at, choice, so_far->best)) continue;
         so_far->best = choice;
+        so_far->is_served |= rank(at, choice) == 0;
         if (rank(at, choice) == 0 && !at->limits.least_workspace)
             at->bound = fmin(at->bound, choice->seconds);
     }
@@ -170,14 +188,24 @@ static void weigh(vox_search *search, progress *so_far, const vox_query *query, 
 static void ask_some(vox_search *search, progress *so_far, bool asked_last) {
     const level *at = &so_far->at;
     const int count = search->handle->algorithm_count;
-    vox_query queries[VOX_MAX_ALGORITHMS];
+    const uint32_t unwanted =
+        at->limits.own.forbid | (is_forced(at) ? 0 : at->limits.defaults.forbid);
+    vox_query queries[VOX_MAX_ALGORITHMS], *known = vox_queries_on(search, at->problem, unwanted);
+    if (!known) return;
     for (int i = 0; i < count; i++) {
-        const vox_algorithm *algorithm = search->handle->algorithms[i];
-        queries[i] = (vox_query){search, algorithm, is_forced(at) ? INFINITY : at->bound};
-        if (!algorithm->asked_last == asked_last || !is_candidate(at, algorithm)) continue;
+        const vox_algorithm *algorithm = &search->handle->algorithms[i];
+        queries[i] = (vox_query){search, algorithm, is_forced(at) ? INFINITY : at->bound,
+                                 .unwanted = unwanted};
+        if (!algorithm->asked_last == asked_last || !is_candidate(at, algorithm) ||
+            at->limits.broken >> i & 1)
+            continue;
         if (!is_forced(at) && (at->settled >> i & 1 || vox_excludes(&at->limits, algorithm->name)))
             continue;
-        vox_ask(&queries[i], at->problem);
+        if (known[i].is_answered)
+            queries[i] = known[i];
+        else
+            vox_ask(&queries[i], at->problem);
+        known[i] = queries[i];
         weigh(search, so_far, &queries[i], i, KERNEL);
     }
     for (kind wanted = WRAPPER; wanted <= WIDENING_WRAPPER; wanted++)
@@ -314,7 +342,7 @@ const vox_answer *vox_search_all(vox_search *search, const vox_problem *problem,
     const level top = top_level(problem, policy, limits);
     vox_answer *first = NULL, **link = &first;
     for (int i = 0, count = search->handle->algorithm_count; i < count; i++) {
-        const vox_algorithm *algorithm = search->handle->algorithms[i];
+        const vox_algorithm *algorithm = &search->handle->algorithms[i];
         if (is_candidate(&top, algorithm)) *link = answers_of(search, &top, algorithm);
         while (*link) link = &(*link)->next;
     }

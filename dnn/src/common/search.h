@@ -15,6 +15,7 @@ typedef struct vox_limits {
     vox_masks defaults; /* these give way where an algorithm is forced */
     size_t workspace;
     const vox_policy *excluded;
+    uint64_t broken;      /* a bit for each of the handle's algorithms that could not be prepared */
     bool least_workspace; /* rank by workspace and not by time, to explain a failure */
 } vox_limits;
 
@@ -33,7 +34,9 @@ typedef struct vox_choice {
 typedef struct vox_search {
     vox_handle *handle;
     vox_pool pool;
-    size_t too_large; /* how many variants the workspace limit has ruled out so far */
+    size_t too_large;        /* how many variants the workspace limit has ruled out so far */
+    struct vox_asked *asked; /* what the algorithms have said of each problem so far */
+    int asked_count;
 } vox_search;
 
 /* The best choice that follows `policy`, or NULL. */

@@ -32,3 +32,8 @@ void vox_text_free(vox_text *text) {
     free(text->data);
     *text = (vox_text){0};
 }
+
+const char *vox_variable(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && value[0] ? value : NULL;
+}

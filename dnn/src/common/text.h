@@ -15,4 +15,7 @@ typedef struct vox_text {
 void vox_append(vox_text *text, const char *format, ...) VOX_PRINTF(2, 3);
 void vox_text_free(vox_text *text);
 
+/* An environment variable's value; NULL if it is unset or empty. */
+const char *vox_variable(const char *name);
+
 #endif

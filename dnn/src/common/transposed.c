@@ -1,5 +1,6 @@
 /* A transposed convolution is the data gradient, with its output's sizes left to work out. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/conv.h"
 #include "common/error.h"
@@ -34,9 +35,9 @@ static vox_status size_axis(vox_problem *problem, int axis, int64_t extra, int64
 
 vox_status vox_problem_transpose(vox_problem *problem, const int64_t output_padding[3],
                                  vox_dtype dtype, vox_layout layout) {
-    vox_status status = vox_check_struct("problem", problem, sizeof *problem);
+    vox_problem made;
+    vox_status status = vox_problem_read(problem, &made);
     if (status) return status;
-    vox_problem made = *problem;
     int64_t size[5] = {made.operand[VOX_Y].size[0]};
     if (__builtin_mul_overflow(made.operand[VOX_W].size[1], made.groups, &size[1]))
         return vox_fail(VOX_BAD_ARGUMENT, "groups: the output's channels overflow");
@@ -46,6 +47,7 @@ vox_status vox_problem_transpose(vox_problem *problem, const int64_t output_padd
     made.pass = VOX_BACKWARD_DATA;
     made.operand[VOX_X] = vox_tensor_dense(dtype, layout, size);
     status = vox_problem_validate(&made);
-    if (!status) *problem = made;
+    made.struct_size = problem->struct_size;
+    if (!status) memcpy(problem, &made, (size_t)vox_min(made.struct_size, sizeof made));
     return status;
 }

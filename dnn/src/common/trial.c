@@ -160,7 +160,7 @@ vox_status vox_trial_create(vox_handle *handle, const vox_problem *problem, uint
     if (!made) return vox_no_memory();
     made->device = vox_device_of(handle);
     made->backend = made->device->backend->trial;
-    made->problem = *problem;
+    vox_problem_read(problem, &made->problem);
     made->buffers.struct_size = sizeof made->buffers;
     status = set_up(made, seed);
     if (status == VOX_OK)
@@ -299,11 +299,14 @@ vox_status vox_trial_verify(vox_trial *trial, const vox_plan *plan, vox_verdict 
     if (status == VOX_OK) status = run_guarded(trial, plan, &contained);
     if (status == VOX_OK) status = fetch_comparisons(trial);
     if (status != VOX_OK) return status;
-    *verdict = (vox_verdict){.struct_size = sizeof *verdict,
-                             .error = contained ? largest_error(trial) : INFINITY,
-                             .bound = error_bound(trial, vox_plan_info(plan)->attributes),
-                             .outputs = trial->sampling.samples};
-    verdict->passed = verdict->error <= verdict->bound;
+    vox_verdict own = {.struct_size = sizeof own,
+                       .error = contained ? largest_error(trial) : INFINITY,
+                       .bound = error_bound(trial, vox_plan_info(plan)->attributes),
+                       .outputs = trial->sampling.samples};
+    own.passed = own.error <= own.bound;
+    if (verdict->struct_size && verdict->struct_size < sizeof own)
+        own.struct_size = verdict->struct_size;
+    memcpy(verdict, &own, own.struct_size);
     return VOX_OK;
 }
 

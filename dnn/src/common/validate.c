@@ -56,10 +56,8 @@ static vox_status output_size(const vox_problem *problem, int axis, int64_t *siz
     return VOX_OK;
 }
 
-vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]) {
-    if (!size) return vox_null_argument("size");
-    vox_status status = vox_check_struct("problem", problem, sizeof *problem);
-    if (!status) status = check_sizes(problem, VOX_X);
+static vox_status y_size_of(const vox_problem *problem, int64_t size[5]) {
+    vox_status status = check_sizes(problem, VOX_X);
     if (!status) status = check_sizes(problem, VOX_W);
     if (status) return status;
     int64_t result[5] = {problem->operand[VOX_X].size[0], problem->operand[VOX_W].size[0]};
@@ -67,6 +65,12 @@ vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]) {
         status = output_size(problem, axis, &result[2 + axis]);
     if (!status) memcpy(size, result, sizeof result);
     return status;
+}
+
+vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]) {
+    vox_problem whole;
+    const vox_status status = size ? vox_problem_read(problem, &whole) : vox_null_argument("size");
+    return status ? status : y_size_of(&whole, size);
 }
 
 static vox_status check_options(const vox_problem *problem) {
@@ -197,10 +201,12 @@ static vox_status check_padding(const vox_problem *problem, int axis) {
 
 vox_status vox_problem_validate(const vox_problem *problem) {
     int64_t y_size[5] = {0};
-    vox_status status = vox_check_struct("problem", problem, sizeof *problem);
+    vox_problem whole;
+    vox_status status = vox_problem_read(problem, &whole);
+    problem = &whole;
     if (!status) status = check_options(problem);
     for (int role = 0; role < VOX_ROLES && !status; role++) status = check_presence(problem, role);
-    if (!status) status = vox_problem_y_size(problem, y_size);
+    if (!status) status = y_size_of(problem, y_size);
     if (!status) status = check_groups(problem);
     for (int role = 0; role < VOX_ROLES && !status; role++)
         status = check_operand(problem, role, y_size);

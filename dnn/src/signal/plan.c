@@ -137,13 +137,14 @@ vox_status vox_signal_plan_create(vox_handle *handle, const vox_signal *signal,
                                   const vox_options *options, vox_signal_plan **plan) {
     if (!plan || !handle) return vox_null_argument(plan ? "handle" : "plan");
     *plan = NULL;
-    vox_status status = options ? vox_check_struct("options", options, sizeof *options) : VOX_OK;
+    vox_options own;
+    vox_signal whole;
+    vox_status status = vox_options_read(options, &own);
+    if (!status) status = vox_signal_read(signal, &whole);
     if (status) return status;
-    vox_options own = options ? *options : vox_options_default();
-    own.struct_size = sizeof own;
     vox_signal_plan *made = calloc(1, sizeof *made);
     if (!made) return vox_no_memory();
-    status = plan_stages(handle, signal, own, made);
+    status = plan_stages(handle, &whole, own, made);
     if (status)
         vox_signal_plan_destroy(made);
     else
@@ -156,10 +157,10 @@ void vox_signal_plan_destroy(vox_signal_plan *plan) {
     free(plan);
 }
 
-size_t vox_signal_plan_workspace(const vox_signal_plan *plan) { return plan->workspace; }
+size_t vox_signal_plan_workspace(const vox_signal_plan *plan) { return plan ? plan->workspace : 0; }
 
 const vox_plan *vox_signal_plan_stage(const vox_signal_plan *plan, size_t index) {
-    return index < (size_t)plan->stage_count ? plan->stages[index].plan : NULL;
+    return plan && index < (size_t)plan->stage_count ? plan->stages[index].plan : NULL;
 }
 
 static vox_status check_pointer(const char *name, const void *pointer, int32_t alignment) {
@@ -204,7 +205,9 @@ static vox_status run_stage(const stage *s, const vox_buffers *first, void *stre
 vox_status vox_signal_run(const vox_signal_plan *plan, const vox_signal_buffers *given,
                           void *stream) {
     if (!plan) return vox_null_argument("plan");
-    vox_status status = vox_check_struct("buffers", given, sizeof *given);
+    vox_signal_buffers whole = {0};
+    vox_status status = vox_read_struct("buffers", given, &whole, sizeof whole);
+    given = &whole;
     if (status || !plan->stage_count) return status;
     status = check_buffers(plan, given);
     if (status) return status;

@@ -19,6 +19,7 @@ vox_signal vox_signal_default(void) {
 
 vox_signal_array vox_signal_dense(vox_order order, int rank, const int64_t *size) {
     vox_signal_array array = {.rank = rank, .alignment = 16};
+    if (!size && rank) return (vox_signal_array){.rank = -1};
     int64_t stride = 1;
     /* Validation reports a rank out of range, and sizes that overflow. */
     for (int i = 0; i < rank && rank <= VOX_SIGNAL_RANK; i++) {
@@ -75,16 +76,19 @@ static vox_status check_kernels(const vox_signal *s) {
     return VOX_OK;
 }
 
+vox_status vox_signal_read(const vox_signal *given, vox_signal *whole) {
+    *whole = vox_signal_default();
+    return vox_read_struct("signal", given, whole, sizeof *whole);
+}
+
 static vox_status check_settings(const vox_signal *s) {
-    vox_status status = vox_check_struct("signal", s, sizeof *s);
-    if (status) return status;
     if (!vox_dtype_size(s->dtype)) return BAD("dtype: %d is not a vox_dtype", (int)s->dtype);
     if ((unsigned)s->mode > VOX_CONVOLVE) return BAD("mode: %d is not a vox_mode", (int)s->mode);
     if ((unsigned)s->extent > VOX_SIGNAL_PADDED)
         return BAD("extent: %d is not a vox_signal_extent", (int)s->extent);
     if (s->axis_count < (s->separable != 0) || s->axis_count > 3)
         return BAD("axes: there are %d, and a kernel slides along 1 to 3", s->axis_count);
-    status = check_array("x", &s->x, s->dtype);
+    const vox_status status = check_array("x", &s->x, s->dtype);
     return status ? status : check_kernels(s);
 }
 
@@ -168,8 +172,10 @@ static vox_status read_inputs(const vox_signal *s, vox_filtering *f) {
 
 vox_status vox_signal_y_size(const vox_signal *signal, int64_t size[VOX_SIGNAL_RANK]) {
     if (!size) return vox_null_argument("size");
-    vox_filtering f;
-    const vox_status status = read_inputs(signal, &f);
+    vox_filtering f = {0};
+    vox_signal whole;
+    vox_status status = vox_signal_read(signal, &whole);
+    if (!status) status = read_inputs(&whole, &f);
     for (int number = 0; !status && number < f.rank; number++)
         size[number] = f.axes[number].size[VOX_Y];
     return status;

@@ -44,4 +44,7 @@ void vox_sort_axes(vox_axis *axes, int count, vox_role role);
 /* Lists equivalent ways to compute a filtering whose y is not empty. Returns their count. */
 int vox_list_mappings(const vox_filtering *filtering, vox_mapping mappings[VOX_MOST_MAPPINGS]);
 
+/* A caller's signal as this library's struct, not yet checked. */
+vox_status vox_signal_read(const vox_signal *given, vox_signal *whole);
+
 #endif

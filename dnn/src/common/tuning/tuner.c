@@ -7,8 +7,10 @@
 #include <math.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "common/error.h"
+#include "common/lock.h"
 #include "common/plan.h"
 #include "common/query.h"
 #include "voxdnn/measure.h"
@@ -88,7 +90,7 @@ static vox_status measure(vox_tuner *tuner, bench *on, const vox_candidate *cand
     vox_status status =
         on->trial ? VOX_OK : vox_trial_create(search->handle, tuner->problem, 1, &on->trial);
     vox_plan *plan = NULL;
-    if (status || vox_plan_build(search->handle, candidate->choice, &plan)) return status;
+    if (status || vox_plan_build(search->handle, candidate->choice, &plan, NULL)) return status;
     vox_timing timing = {.policy = candidate->policy,
                          .attributes = candidate->choice->attributes,
                          .workspace = candidate->choice->workspace};
@@ -131,6 +133,15 @@ static vox_status profile(vox_tuner *tuner) {
     return is_harmless && !request->must_save ? VOX_OK : status;
 }
 
+/* A forked child has no thread that would end its parent's turn, so it does not wait for that. */
+static void set_profiler(vox_handle *handle, pid_t process) {
+    vox_lock();
+    while (process && handle->profiler == process) vox_wait();
+    handle->profiler = process;
+    vox_wake_all();
+    vox_unlock();
+}
+
 vox_status vox_tuned_choice(vox_request *request, const vox_problem *problem,
                             const vox_policy *policy, const vox_choice **choice) {
     vox_handle *handle = request->search.handle;
@@ -138,11 +149,11 @@ vox_status vox_tuned_choice(vox_request *request, const vox_problem *problem,
     const bool profiles =
         request->options.strategy == VOX_STRATEGY_PROFILE && !handle->device->info.described;
     const char *key = key_of(request, problem);
-    if (profiles) pthread_mutex_lock(&handle->profiling);
+    if (profiles) set_profiler(handle, getpid());
     vox_tuner tuner = {request, problem, policy, *choice,
                        vox_record_load(&request->search.pool, key)};
     const vox_status status = profiles ? profile(&tuner) : VOX_OK;
-    if (profiles) pthread_mutex_unlock(&handle->profiling);
+    if (profiles) set_profiler(handle, 0);
     const char *pick = vox_policy_text(&request->search, "", tuner.pick);
     const vox_timing *own = vox_record_find(&tuner.record, pick);
     if (status || !own || fastest_admitted(&tuner, choice)) return status;

@@ -6,7 +6,7 @@
 
 #include "common/wrappers/part.h"
 
-enum { MOST_KINDS = 8 };
+enum { MOST_KINDS = 8, MOST_SLABS = 1 << 16 };
 enum { SAMPLES, ROWS }; /* of a piece's output, in vox_variant.choice */
 
 /* Cuts lose some reuse and leave partial waves, which the children's costs may not show. */
@@ -78,6 +78,7 @@ static int kind_of(const cutting *cuts, const shape *own) {
 /* The first and last samples show every shape. False if there are too many, or an empty one. */
 static bool find_shapes(const vox_problem *problem, cutting *cuts) {
     const int64_t slabs = vox_ceil_div(output_rows(problem), cuts->rows);
+    if (slabs > MOST_SLABS) return false;
     for (int64_t i = 0; i <= slabs && cuts->kinds <= MOST_KINDS; i++) {
         const shape own =
             piece_of(problem, cuts, i < slabs ? i : piece_count(problem, cuts) - 1).shape;

@@ -157,13 +157,17 @@ static bool cut_to_fit(const vox_problem *problem, choice c, int64_t budget, arr
     const int64_t extent = vox_cut_extent(problem, c.cut.axis);
     const bool phased = problem->pass == VOX_BACKWARD_DATA && c.cut.axis > 0;
     const int64_t step = phased ? problem->stride[c.cut.axis - 2] : 1;
-    for (int64_t parts = 1; parts <= extent; parts++) {
+    for (int64_t parts = 1;;) {
         c.cut.length = (int32_t)vox_min(vox_round_up(vox_ceil_div(extent, parts), step), extent);
         if (!arrange(problem, c, a)) return false;
         if ((int64_t)a->workspace <= budget) return true;
-        parts = vox_max(parts, parts * (int64_t)(a->workspace / (size_t)budget) - 1);
+        if (c.cut.length <= step) return false;
+        /* At least as many as make the slabs shorter, and then a good few more where there are
+         * many. */
+        const int64_t shorter = vox_ceil_div(extent, (c.cut.length - 1) / step * step);
+        parts = vox_max(vox_max(shorter, parts + parts / 16),
+                        parts * (int64_t)(a->workspace / (size_t)budget));
     }
-    return false;
 }
 
 static void offer_arrangement(vox_query *query, const vox_problem *problem, const arrangement *a,

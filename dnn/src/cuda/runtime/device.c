@@ -8,7 +8,6 @@
 #include "common/trial.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/module.h"
-#include "cuda/runtime/nvrtc.h"
 #include "cuda/vendor/session.h"
 
 extern const vox_algorithm *const vox_cuda_algorithms[];
@@ -62,6 +61,7 @@ static vox_status describe_card(vox_cuda_device *device, int sm) {
     vox_device_info *info = &device->base.info;
     *info = info_like(model, sm, model->processors);
     info->described = 1;
+    device->target.sm = sm;
     snprintf(info->name, sizeof info->name, "sm_%d, described as %s", sm, model->name);
     return VOX_OK;
 }
@@ -81,6 +81,8 @@ static vox_status inspect(vox_cuda_device *device, int index) {
     vox_device_info *info = &device->base.info;
     *info = info_like(nearest_card(sm), sm, processors);
     info->index = index;
+    device->target.sm = sm;
+    vox_cu.cuDriverGetVersion(&device->target.driver);
     info->shared_bytes =
         (size_t)attribute(device, VOX_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
     info->cache_bytes = (size_t)attribute(device, VOX_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
@@ -142,11 +144,11 @@ static void describe(vox_device *device, vox_text *lines) {
     const vox_device_info *info = &device->info;
     vox_append(lines, "device: %s\narchitecture: sm_%d\nmultiprocessors: %d\n", info->name,
                info->sm, info->processors);
-    int version;
-    if (!info->described && vox_cu.cuDriverGetVersion(&version) == 0)
-        vox_append(lines, "driver: CUDA %d.%d\n", version / 1000, version % 1000 / 10);
+    const vox_target target = vox_cuda_device_of(device)->target;
+    if (target.driver)
+        vox_append(lines, "driver: CUDA %d.%d\n", target.driver / 1000, target.driver % 1000 / 10);
     vox_append(lines, "nvrtc: ");
-    vox_nvrtc_describe(lines);
+    vox_nvrtc_describe(target, lines);
     vox_append(lines, "\n");
     if (!info->described) vox_vendors_describe(lines);
 }

@@ -3,11 +3,13 @@
 #define VOX_CUDA_RUNTIME_DEVICE_H
 
 #include "common/device.h"
+#include "cuda/runtime/nvrtc.h"
 
 typedef struct vox_cuda_device {
     vox_device base;
     int handle;    /* CUdevice */
     void *context; /* the primary context; NULL on a described device */
+    vox_target target;
     struct vox_module_cache *modules;
     struct vox_vendors *vendors;
 } vox_cuda_device;

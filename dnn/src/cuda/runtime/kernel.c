@@ -20,7 +20,7 @@ bool vox_cuda_refuses(vox_query *query, int least_sm) {
         vox_refuse(query, "needs sm_%d or newer", least_sm);
         return true;
     }
-    const char *refusal = vox_nvrtc_refusal(sm);
+    const char *refusal = vox_nvrtc_refusal(vox_cuda_device_of(vox_query_device(query))->target);
     if (refusal) vox_refuse(query, "needs NVRTC: %s", refusal);
     return refusal != NULL;
 }
@@ -91,7 +91,7 @@ vox_status vox_kernel_create(vox_device *device, const char *file, const char *e
 
 void vox_kernel_destroy(void *kernel) {
     vox_kernel *k = kernel;
-    if (k && k->module) vox_module_release(k->device, k->module);
+    if (k && k->module) vox_module_release(k->module);
     free(k);
 }
 

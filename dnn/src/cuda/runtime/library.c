@@ -2,26 +2,25 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/lock.h"
 #include "voxdnn/cuda.h"
 
 enum { OPEN_FLAGS = RTLD_LAZY | RTLD_LOCAL };
 
-static pthread_mutex_t folders_lock = PTHREAD_MUTEX_INITIALIZER;
 static char added_folders[4 * PATH_MAX]; /* separated by colons */
 
 vox_status vox_cuda_add_library_folder(const char *folder) {
     if (!folder || !folder[0] || strchr(folder, ':'))
         return vox_fail(VOX_BAD_ARGUMENT, "folder: must be a path with no colon in it");
-    pthread_mutex_lock(&folders_lock);
+    vox_lock();
     const size_t used = strlen(added_folders), room = sizeof added_folders - used;
     const bool fits = strlen(folder) + 1 < room;
     if (fits) snprintf(added_folders + used, room, "%s:", folder);
-    pthread_mutex_unlock(&folders_lock);
+    vox_unlock();
     return fits ? VOX_OK
                 : vox_fail(VOX_BAD_ARGUMENT, "folder: the library folders' paths exceed %zu bytes",
                            sizeof added_folders);
@@ -54,9 +53,11 @@ static void *find(const char *const *sonames) {
     void *handle = open_any(sonames, RTLD_NOLOAD);
     if (!handle) handle = open_along(secure_getenv("VOXDNN_LIBRARY_PATH"), sonames);
     if (!handle) {
-        pthread_mutex_lock(&folders_lock);
-        handle = open_along(added_folders, sonames);
-        pthread_mutex_unlock(&folders_lock);
+        char folders[sizeof added_folders];
+        vox_lock();
+        memcpy(folders, added_folders, sizeof folders);
+        vox_unlock();
+        handle = open_along(folders, sonames);
     }
     return handle ? handle : open_any(sonames, 0);
 }

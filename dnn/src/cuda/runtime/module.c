@@ -2,7 +2,6 @@
  * VOXDNN_DUMP_DIR names a folder that receives each module's cubin and constants. */
 #include "cuda/runtime/module.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +10,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "common/lock.h"
 #include "common/store.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/nvrtc.h"
@@ -27,8 +27,6 @@ struct vox_module {
 };
 
 struct vox_module_cache {
-    pthread_mutex_t lock;
-    pthread_cond_t built;
     TAILQ_HEAD(module_list, vox_module) modules; /* the latest used first */
 };
 
@@ -54,8 +52,6 @@ static void destroy_modules(struct module_list *modules) {
 vox_module_cache *vox_module_cache_create(void) {
     vox_module_cache *cache = malloc(sizeof *cache);
     if (!cache) return NULL;
-    pthread_mutex_init(&cache->lock, NULL);
-    pthread_cond_init(&cache->built, NULL);
     TAILQ_INIT(&cache->modules);
     return cache;
 }
@@ -63,32 +59,22 @@ vox_module_cache *vox_module_cache_create(void) {
 void vox_module_cache_destroy(vox_module_cache *cache) {
     if (!cache) return;
     destroy_modules(&cache->modules);
-    pthread_cond_destroy(&cache->built);
-    pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
 
-static void print_as_comments(const char *text) {
-    while (*text) {
-        const size_t length = strcspn(text, "\n");
-        if (length > 0) fprintf(stderr, "#   %.*s\n", (int)length, text);
-        text += length + (text[length] == '\n');
-    }
-}
-
-static void log_module(const vox_module *module, const char *report, const char *origin) {
-    const char *level = secure_getenv("VOXDNN_LOG");
-    if (!level || strtol(level, NULL, 10) < 2) return;
-    flockfile(stderr);
-    fprintf(stderr, "# %s %08x, %s\n", module->file, (unsigned)module->hash, origin);
-    print_as_comments(module->constants);
-    print_as_comments(report);
-    funlockfile(stderr);
+static void log_module(const vox_cuda_device *device, const vox_module *module, const char *report,
+                       const char *origin) {
+    if (device->base.log.level < VOX_LOG_KERNELS) return;
+    vox_text lines = {0};
+    vox_append(&lines, "# %s %08x, %s\n", module->file, (unsigned)module->hash, origin);
+    vox_append_comments(&lines, module->constants);
+    vox_append_comments(&lines, report);
+    vox_log_write(&device->base.log, &lines);
 }
 
 static void dump(const vox_module *module, const char *suffix, const char *data, size_t size) {
-    const char *folder = secure_getenv("VOXDNN_DUMP_DIR"), *slash = strrchr(module->file, '/');
-    if (!folder || !folder[0]) return;
+    const char *folder = vox_variable("VOXDNN_DUMP_DIR"), *slash = strrchr(module->file, '/');
+    if (!folder) return;
     const char *name = slash ? slash + 1 : module->file;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%.*s-%08x.%s", folder, (int)strcspn(name, "."), name,
@@ -114,7 +100,7 @@ static vox_status adopt(vox_cuda_device *device, vox_module *module, vox_binary 
         const size_t cubin_size = binary.size - report_size;
         const char *cubin =
             memmove(binary.data, binary.data + report_size, cubin_size); /* aligns */
-        log_module(module, module->report, origin);
+        log_module(device, module, module->report, origin);
         dump(module, "cubin", cubin, cubin_size);
         dump(module, "h", module->constants, strlen(module->constants));
         if (device->context) {
@@ -135,9 +121,9 @@ static vox_status build_under(vox_cuda_device *device, vox_module *module, const
     if (binary.data && adopt(device, module, binary, "from the disk cache") == VOX_OK)
         return VOX_OK;
     const vox_status status =
-        vox_nvrtc_compile(module->file, module->constants, device->base.info.sm, &binary);
+        vox_nvrtc_compile(module->file, module->constants, device->target, &binary);
     if (status != VOX_OK) {
-        log_module(module, vox_last_error(), "failed");
+        log_module(device, module, vox_last_error(), "failed");
         return status;
     }
     vox_store_put(VOX_SHELF_KERNELS, key, binary.data, binary.size);
@@ -146,7 +132,7 @@ static vox_status build_under(vox_cuda_device *device, vox_module *module, const
 
 static vox_status build(vox_cuda_device *device, vox_module *module) {
     vox_text key = {0};
-    vox_nvrtc_key(module->file, module->constants, device->base.info.sm, &key);
+    vox_nvrtc_key(module->file, module->constants, device->target, &key);
     const vox_status status = key.failed ? vox_fail(VOX_OUT_OF_MEMORY, "out of memory for a kernel")
                                          : build_under(device, module, key.data);
     vox_text_free(&key);
@@ -177,10 +163,10 @@ static vox_module *create_module(uint64_t hash, const char *file, const char *co
 static vox_module *claim(vox_module_cache *cache, const char *file, const char *constants) {
     const uint64_t hash =
         XXH3_64bits_withSeed(constants, strlen(constants), XXH3_64bits(file, strlen(file)));
-    pthread_mutex_lock(&cache->lock);
+    vox_lock();
+    vox_hold_forks(); /* NVRTC has locks of its own */
     vox_module *module;
-    while ((module = find(cache, hash, file, constants)) && !module->ready)
-        pthread_cond_wait(&cache->built, &cache->lock);
+    while ((module = find(cache, hash, file, constants)) && !module->ready) vox_wait();
     if (module)
         TAILQ_REMOVE(&cache->modules, module, link);
     else
@@ -189,14 +175,15 @@ static vox_module *claim(vox_module_cache *cache, const char *file, const char *
         module->references++;
         TAILQ_INSERT_HEAD(&cache->modules, module, link);
     }
-    pthread_mutex_unlock(&cache->lock);
+    if (!module || module->ready) vox_release_forks();
+    vox_unlock();
     return module;
 }
 
 /* Ends a build, and drops the idle modules that are past the bound. */
 static void settle(vox_module_cache *cache, vox_module *built, bool succeeded) {
     struct module_list dropped = TAILQ_HEAD_INITIALIZER(dropped);
-    pthread_mutex_lock(&cache->lock);
+    vox_lock();
     built->ready = succeeded;
     int idle = 0;
     for (vox_module *module = TAILQ_FIRST(&cache->modules), *next; module; module = next) {
@@ -206,8 +193,8 @@ static void settle(vox_module_cache *cache, vox_module *built, bool succeeded) {
         TAILQ_REMOVE(&cache->modules, module, link);
         TAILQ_INSERT_HEAD(&dropped, module, link);
     }
-    pthread_cond_broadcast(&cache->built);
-    pthread_mutex_unlock(&cache->lock);
+    vox_release_forks(); /* which also wakes those who wait for the module */
+    vox_unlock();
     destroy_modules(&dropped);
 }
 
@@ -224,10 +211,10 @@ vox_status vox_module_acquire(vox_cuda_device *device, const char *file, const c
     return status;
 }
 
-void vox_module_release(vox_cuda_device *device, vox_module *module) {
-    pthread_mutex_lock(&device->modules->lock);
+void vox_module_release(vox_module *module) {
+    vox_lock();
     module->references--;
-    pthread_mutex_unlock(&device->modules->lock);
+    vox_unlock();
 }
 
 void *vox_module_handle(const vox_module *module) { return module->handle; }
@@ -243,13 +230,13 @@ static bool is_faulty(const char *report) {
 int vox_cuda_compiler_faults(vox_device *device, vox_text *faults) {
     vox_module_cache *cache = vox_cuda_device_of(device)->modules;
     int count = 0;
-    pthread_mutex_lock(&cache->lock);
+    vox_lock();
     vox_module *module;
     TAILQ_FOREACH(module, &cache->modules, link) {
         count += module->ready;
         if (module->ready && is_faulty(module->report))
             vox_append(faults, "%s\n%s%s\n", module->file, module->constants, module->report);
     }
-    pthread_mutex_unlock(&cache->lock);
+    vox_unlock();
     return count;
 }

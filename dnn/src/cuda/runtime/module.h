@@ -18,7 +18,7 @@ void vox_module_cache_destroy(vox_module_cache *cache);
  * time, and wait for each other on the same one. */
 vox_status vox_module_acquire(vox_cuda_device *device, const char *file, const char *constants,
                               vox_module **module);
-void vox_module_release(vox_cuda_device *device, vox_module *module);
+void vox_module_release(vox_module *module);
 
 /* The CUmodule; NULL on a described device. */
 void *vox_module_handle(const vox_module *module);

@@ -16,25 +16,34 @@
     X(nvrtcGetProgramLog, (void *program, char *log))                                              \
     X(nvrtcGetCUBINSize, (void *program, size_t *bytes))                                           \
     X(nvrtcGetCUBIN, (void *program, char *cubin))                                                 \
+    X(nvrtcGetPTXSize, (void *program, size_t *bytes))                                             \
+    X(nvrtcGetPTX, (void *program, char *ptx))                                                     \
     X(nvrtcDestroyProgram, (void **program))
 
-/* NULL if NVRTC is there and compiles for compute capability `sm`, else why not. Loads it, once
- * for the process. */
-const char *vox_nvrtc_refusal(int sm);
+/* What kernels are compiled for. */
+typedef struct vox_target {
+    int sm;
+    int driver; /* its CUDA version, as 13000 for 13.0; 0 on a described device */
+} vox_target;
 
-/* Appends NVRTC's version, or why it is missing. */
-void vox_nvrtc_describe(vox_text *text);
+/* NULL if an NVRTC is there that serves the target, else why not. Loads it, once for the process.
+ */
+const char *vox_nvrtc_refusal(vox_target target);
 
-/* One allocation: the compiler's report with its NUL, then the cubin. */
+/* Appends its version, or why it is missing. */
+void vox_nvrtc_describe(vox_target target, vox_text *text);
+
+/* One allocation: the compiler's report with its NUL, then the cubin or the PTX. */
 typedef struct vox_binary {
     char *data;
     size_t size;
 } vox_binary;
 
 /* Compiles the embedded `file` after `constants`. The caller frees binary->data. */
-vox_status vox_nvrtc_compile(const char *file, const char *constants, int sm, vox_binary *binary);
+vox_status vox_nvrtc_compile(const char *file, const char *constants, vox_target target,
+                             vox_binary *binary);
 
 /* Appends all that shapes that binary: the compiler, its options and the sources. */
-void vox_nvrtc_key(const char *file, const char *constants, int sm, vox_text *key);
+void vox_nvrtc_key(const char *file, const char *constants, vox_target target, vox_text *key);
 
 #endif

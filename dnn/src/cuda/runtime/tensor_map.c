@@ -76,6 +76,17 @@ static vox_status fail_to_encode(int result, const vox_tensor_map_shape *shape, 
     return status;
 }
 
+/* For Blackwell, drivers set a bit that lets TMA read past a small tensor with gaps, which then
+ * faults at random. NVIDIA's release notes for driver 595.71.05 give this remedy. */
+static void mend_small_map(int sm, const vox_tensor_map_shape *shape, uint64_t *encoded) {
+    enum { SMALL_BYTES = 128 << 10, LARGE_TENSOR_BIT = 21 };
+    if (sm < 100 || sm >= 130) return;
+    double last_byte = (double)(shape->size[0] - 1) * shape->element_bytes;
+    for (int axis = 1; axis < shape->rank; axis++)
+        last_byte += (double)(shape->size[axis] - 1) * (double)shape->stride_bytes[axis];
+    if (last_byte < SMALL_BYTES) encoded[1] &= ~(UINT64_C(1) << LARGE_TENSOR_BIT);
+}
+
 vox_status vox_cuda_tensor_map(const vox_plan *plan, const vox_tensor_map_shape *shape,
                                const void *data, void *map) {
     if (vox_plan_device(plan)->info.described)
@@ -97,6 +108,7 @@ vox_status vox_cuda_tensor_map(const vox_plan *plan, const vox_tensor_map_shape 
                                             VOX_CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                                             VOX_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != 0) return fail_to_encode(result, shape, data);
+    mend_small_map(vox_plan_device(plan)->info.sm, shape, encoded);
     memcpy(map, encoded, MAP_BYTES);
     return VOX_OK;
 }
