@@ -24,8 +24,9 @@ static int64_t direct_registers(const chanwise_job *job, const chanwise_tiling *
     int64_t sums = slots_of(job) * outputs;
     for (int axis = 1; axis < 3; axis++)
         sums = sums / job->axis[axis].up * vox_min(job->axis[axis].taps, job->axis[axis].up);
-    const int64_t values = sums + taps + job->short_chains * (job->is_gradient ? taps : sums) +
-                           window + (has_epilogue ? outputs + 4 : 0);
+    const int64_t values = sums + taps +
+                           job->short_chains * (job->is_gradient ? taps * 3 / 2 : sums) + window +
+                           (has_epilogue ? outputs + 4 : 0);
     const int64_t row_addresses = vox_max(taps / job->axis[0].taps / job->axis[2].taps - 7, 0);
     return values * t->channels * job->sum_bytes / 4 + row_addresses + 44;
 }
@@ -38,7 +39,8 @@ static int64_t banded_registers(const chanwise_job *job, const chanwise_tiling *
                (strips > 7 ? 8 : 0);
     const int residual = job->problem.operand[VOX_RESIDUAL].dtype ? 2 * strips + 2 : 0;
     return (folded ? 1 : 2) * matrices + 4 * depth * strips + job->axis[1].taps +
-           (t->bulk ? 38 : 46) + job->channels_first * strips / 4 + residual;
+           (t->bulk ? 38 : 46) + job->channels_first * strips / 4 + residual +
+           (strips > 6 ? 4 * strips : 0);
 }
 
 /* Skewed rows need a mask for each column, and two-byte copies wait in registers. */

@@ -137,7 +137,8 @@ static int registers_of(const rolling_job *job, const rolling_tiling *t) {
     const int computing = rolling_sums(s) * (t->stage.pieces == 3 ? 2 : 1) + places +
                           (operand[VOX_RESIDUAL].dtype ? residual : 0) + (finishes ? EPILOGUE : 0);
     return BASE + vox_stage_registers(&t->stage) * 9 / 8 +
-           (s->repairs ? (int)vox_max(computing + 6, REPAIR) : computing);
+           (s->repairs ? (int)vox_max(computing + (t->stage.pieces == 3 ? 12 : 6), REPAIR)
+                       : computing);
 }
 
 int rolling_shared_bytes(const rolling_tiling *t) {

@@ -236,7 +236,8 @@ static bool fit_registers(vox_gradient_tiling *t) {
     if (t->a_line && t->b_line && choice->producers > 1) return false;
     if (t->new_planes * held_accesses(&t->a) + held_accesses(&t->b) > MOST_ACCESSES) return false;
     const int held = t->new_planes * held_registers(&t->a) + held_registers(&t->b);
-    const int needed = held + PRODUCER_OVERHEAD + (held ? DEPOSIT_OVERHEAD : 0);
+    const int needed =
+        held + PRODUCER_OVERHEAD + (held ? DEPOSIT_OVERHEAD * (choice->pieces == 3 ? 2 : 1) : 0);
     t->launch_registers = REGISTERS / all / 8 * 8;
     /* ptxas wants each instruction to fit the registers that the kernel starts with. */
     if (t->product.n / 2 + CONSUMER_OVERHEAD > t->launch_registers) return false;
