@@ -1,5 +1,6 @@
 import pytest
 import torch
+from routes import ROUTES
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -17,6 +18,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(params=ROUTES)
+def route(request):
+    """A way to run a model on voxdnn: `with route(model) as model`."""
+    return ROUTES[request.param]
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,11 @@
 """voxdnn.conv and voxdnn.conv_transpose."""
 
+import contextlib
 import ctypes
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from layers import assert_near, random_layer
 from torch.nn import functional
 
 import voxdnn
+from voxdnn._arrays import Host
 
 X = np.random.default_rng(0).normal(size=(2, 4, 6, 7))
 W = np.random.default_rng(1).normal(size=(3, 4, 2, 3))
@@ -124,13 +127,49 @@ def test_cupy_on_its_current_stream():
         voxdnn.conv(cupy.asarray(X), W)
 
 
+def test_a_tensor_whose_gpu_is_not_the_current_one(monkeypatch):
+    current = [0]
+
+    class OnSecondGpu(torch.Tensor):
+        device = torch.device("cuda:1")
+
+        def __dlpack_device__(self):
+            return 2, 1
+
+        def __dlpack__(self, **_):
+            if current != [0, 1]:
+                raise BufferError("Can't export tensors on a different CUDA device index")
+            return self.as_subclass(torch.Tensor).__dlpack__()
+
+    @contextlib.contextmanager
+    def make_current(device):
+        current.append(device.index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "device", make_current)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: SimpleNamespace(cuda_stream=0))
+    x = torch.ones(1, 2, 3).as_subclass(OnSecondGpu)
+    assert Host(x).view("x", x).address == x.data_ptr()
+    assert Host(x).workspace(100)[0]
+    assert current == [0]
+
+
+@pytest.mark.parametrize("function", [voxdnn.conv, voxdnn.conv_transpose])
+@pytest.mark.parametrize("name", ["x", "w", "bias", "scale", "residual"])
+def test_masked_arrays_are_refused(function, name):
+    shapes = {"x": (1, 2, 3), "w": (2, 2, 1), "bias": 2, "scale": 2, "residual": (1, 2, 3)}
+    arrays = {key: np.ones(shape) for key, shape in shapes.items()}
+    with pytest.raises(TypeError, match=f"{name}: is a masked array"):
+        function(**arrays | {name: np.ma.masked_equal(arrays[name], 1)})
+
+
 @pytest.mark.parametrize(
     ("changes", "error", "words"),
     [
         ({"x": X.tolist()}, TypeError, "x: must be an array"),
         ({"x": X.astype(int)}, TypeError, "x: must hold"),
         ({"x": X.astype(object)}, TypeError, "x: "),
-        ({"x": np.ma.masked_less(X, 0)}, TypeError, "masked"),
         ({"x": torch.tensor(X, requires_grad=True)}, ValueError, "requires a gradient"),
         ({"x": X[0, 0]}, ValueError, "x: needs a batch"),
         ({"x": X[..., :2]}, ValueError, "filter"),

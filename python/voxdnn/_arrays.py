@@ -1,5 +1,6 @@
 """Arrays of any library, read through DLPack. Outputs and workspace come from that library too."""
 
+import contextlib
 import functools
 import sys
 from collections.abc import Sequence
@@ -70,6 +71,14 @@ def _exportable(name: str, array: Any) -> Any:
     return array
 
 
+def _on_its_gpu(array: Any) -> Any:
+    """Makes that GPU current. PyTorch exports from no other, and CuPy orders the export after the
+    current GPU's stream."""
+    if _is_instance(array, "torch", "Tensor"):
+        return sys.modules["torch"].cuda.device(array.device)
+    return array.device if _is_instance(array, "cupy", "ndarray") else contextlib.nullcontext()
+
+
 def as_floats(first: Any, *others: Any) -> list[Any]:
     """Arrays or nested lists, in their common floating type and the first one's library."""
     if _is_instance(first, "torch", "Tensor"):
@@ -106,10 +115,11 @@ class Host:
 
     def _export(self, array: Any) -> View:
         stream = None if self.device == "cpu" else self.stream or _DEFAULT_STREAM
-        try:
-            capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
-        except TypeError:  # A producer from before DLPack 1.
-            capsule = array.__dlpack__(stream=stream)
+        with contextlib.nullcontext() if stream is None else _on_its_gpu(array):
+            try:
+                capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
+            except TypeError:  # A producer from before DLPack 1.
+                capsule = array.__dlpack__(stream=stream)
         address, dtype, shape, strides = _binding.read_dlpack(capsule)
         if strides is None:
             strides = dense_strides((1, 1, *shape), channels_last=False)[2:]

@@ -11,7 +11,7 @@ Shape = Sequence[int]
 PerAxis = int | Sequence[int]
 Padding = int | str | Sequence[int | Sequence[int]]
 
-_PADDING_MODES = ("zeros", "replicate", "reflect", "circular")
+PADDING_MODES = ("zeros", "replicate", "reflect", "circular")
 _ACTIVATIONS = (None, "relu", "leaky_relu", "silu", "gelu")
 
 
@@ -37,7 +37,7 @@ def activation_code(name: str | None) -> int:
 
 
 def padding_code(name: str) -> int:
-    return index_of("padding_mode", name, _PADDING_MODES)
+    return index_of("padding_mode", name, PADDING_MODES)
 
 
 def _integer(name: str, value: Any) -> int:

@@ -1,10 +1,13 @@
 """Approximate multipliers: tables through which every product of a convolution can go."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from . import _binding
 
@@ -75,3 +78,9 @@ def name_of(multiplier: Multiplier | None) -> str | None:
     if not isinstance(multiplier, Multiplier):
         raise TypeError(f"multiplier: must be a voxdnn.Multiplier, not {type(multiplier).__name__}")
     return multiplier.name
+
+
+def swapped(name: str) -> str:
+    """The name of the table that gives for (a, b) what this one gives for (b, a)."""
+    table = np.frombuffer(_binding.multiplier_bytes(name), np.uint8)
+    return Multiplier.from_bytes(table.reshape(math.isqrt(table.size), -1).T.tobytes()).name

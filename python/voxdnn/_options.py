@@ -2,11 +2,13 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 from . import _binding
 from ._geometry import index_of
+
+Result = TypeVar("Result")
 
 _STRATEGIES = ("default", "heuristic", "profile", "cached")
 
@@ -27,6 +29,16 @@ class Options(NamedTuple):
 
 _current = contextvars.ContextVar("voxdnn.options", default=Options())  # noqa: B039 (immutable)
 current = _current.get
+
+
+def call_under(chosen: Options, function: Callable[..., Result], *arguments: Any) -> Result:
+    if chosen is current():
+        return function(*arguments)
+    token = _current.set(chosen)
+    try:
+        return function(*arguments)
+    finally:
+        _current.reset(token)
 
 
 def attribute_bits(names: str | Iterable[str]) -> int:

@@ -54,18 +54,27 @@ def _in_five_axes(role: int, operand: Operand, rank: int) -> Operand:
     )
 
 
-@functools.lru_cache(maxsize=4096)
-def plan(
-    device: str, task: Task, operands: tuple[Operand | None, ...], options: Options
-) -> tuple["_binding.Plan", int, float]:
-    """The plan, its workspace in bytes and its estimated seconds. The operands go by role."""
+def _problem(task: Task, operands: tuple[Operand | None, ...]) -> "_binding.Problem":
     rank = next(len(operand[2]) for operand in operands if operand)
     tensors = tuple(
         _in_five_axes(role, operand, rank) if operand else None
         for role, operand in enumerate(operands)
     )
-    problem = _binding.make_problem(_PASS_THAT_WRITES[task.output], *task[1:], tensors)
-    return _binding.make_plan(handle(device), problem, options)
+    return _binding.make_problem(_PASS_THAT_WRITES[task.output], *task[1:], tensors)
+
+
+@functools.lru_cache(maxsize=4096)
+def plan(
+    device: str, task: Task, operands: tuple[Operand | None, ...], options: Options
+) -> tuple["_binding.Plan", int, float]:
+    """The plan, its workspace in bytes and its estimated seconds. The operands go by role."""
+    return _binding.make_plan(handle(device), _problem(task, operands), options)
+
+
+@functools.lru_cache(maxsize=4096)
+def check(task: Task, operands: tuple[Operand | None, ...]) -> None:
+    """Raises what `plan` would for an invalid problem, and needs no memory or GPU."""
+    _binding.algorithms(handle("cpu"), _problem(task, operands), Options(policy="naive"))
 
 
 def aligned(address: int) -> int:

@@ -1,15 +1,16 @@
 """The conversion of a model to our modules."""
 
 import functools
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from .._multiplier import Multiplier
-from . import _modules, _ranks
+from .._multiplier import Multiplier, name_of
+from . import _modules
+from ._functional import FUNCTIONS, redirect_to
 from ._modules import Settings
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -25,50 +26,33 @@ _COUNTERPARTS = _FASTER | {
     nn.ConvTranspose2d: _modules.ConvTranspose2d,
     nn.Linear: _modules.Linear,
 }
-_FASTER_FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    torch.conv3d: _ranks.convolution,
-    torch.conv_transpose3d: _ranks.transposed_convolution,
-}
-_FUNCTIONS = _FASTER_FUNCTIONS | {
-    torch.conv1d: _ranks.convolution,
-    torch.conv2d: _ranks.convolution,
-    torch.conv_transpose1d: _ranks.transposed_convolution,
-    torch.conv_transpose2d: _ranks.transposed_convolution,
-    nn.functional.linear: _ranks.linear,
-}
-
-
-class _Redirect(torch.overrides.TorchFunctionMode):
-    """Sends calls of PyTorch's own functions to ours."""
-
-    def __init__(self, module: Settings) -> None:
-        super().__init__()
-        self.functions = _FASTER_FUNCTIONS if module.multiplier is None else _FUNCTIONS
-        self.settings: dict[str, Any] = {
-            "strict_f32": module.strict_f32,
-            "multiplier": module.multiplier,
-        }
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in self.functions:
-            func = functools.partial(self.functions[func], **self.settings)
-        return func(*args, **(kwargs or {}))
+_ORIGINALS = {ours: original for original, ours in _COUNTERPARTS.items()}
 
 
 def _calls_functions_itself(original: type) -> bool:
     """Whether a subclass names those functions, and so may not go through its parent."""
     own_classes = (c for c in original.__mro__ if not c.__module__.startswith("torch.nn."))
     codes = (getattr(member, "__code__", None) for c in own_classes for member in vars(c).values())
-    names = {function.__name__ for function in _FUNCTIONS}
+    names = {function.__name__ for function in FUNCTIONS}
     return any(code and names.intersection(code.co_names) for code in codes)
 
 
-def _redirected(forward: Callable[..., Any]) -> Callable[..., Any]:
-    def redirected_forward(self: Any, *args: Any, **kwargs: Any) -> Any:
-        with _Redirect(self):
-            return forward(self, *args, **kwargs)
+def _call_redirected(module: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not isinstance(module, Settings):  # A hook has kept this since before `revert`.
+        return function(*args, **kwargs)
+    return redirect_to(module.strict_f32, module.multiplier).run(function, *args, **kwargs)
 
-    return redirected_forward
+
+def _redirected(forward: Any) -> Callable[..., Any]:
+    call = _call_redirected
+
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return call(self, forward, self, *args, **kwargs)
+
+    # TorchScript compiles the wrapped function's source among the wrapper's globals.
+    names = getattr(forward, "__globals__", {})
+    wrapper = types.FunctionType(method.__code__, names, closure=method.__closure__)
+    return functools.update_wrapper(wrapper, forward)
 
 
 def _blank_module(original: type) -> Any:
@@ -90,17 +74,45 @@ def _converted_class(original: type[Any]) -> type[Any]:
         members["forward"] = _redirected(original.forward)
     if getattr(original, "cls_to_become", None):  # A lazy module changes class when first called.
         members["cls_to_become"] = _converted_class(original.cls_to_become)
-    return type(original.__name__, (original, ours), members)
+    converted = type(original.__name__, (original, ours), members)
+    _ORIGINALS[converted] = original
+    return converted
 
 
-def _change_class(module: nn.Module) -> None:
-    original: Any = type(module)
+def _change_class(module: nn.Module, counterpart: Callable[[Any], type[Any]]) -> None:
+    old: Any = type(module)
     if parametrize.is_parametrized(module):
         # Its class holds the properties, and must stay directly above the class to go back to.
-        parent = _converted_class(original.__bases__[0])
-        module.__class__ = type(original.__name__, (parent,), dict(vars(original)))
+        module.__class__ = type(old.__name__, (counterpart(old.__bases__[0]),), dict(vars(old)))
     else:
-        module.__class__ = _converted_class(original)
+        module.__class__ = counterpart(old)
+
+
+def _convert_module(module: nn.Module) -> None:
+    """A hook that has wrapped `forward` holds the old class's method, and may put it back."""
+    old_forward = types.MethodType(type(module).forward, module)
+    for name, value in vars(module).items():
+        if name == "forward" or (isinstance(value, types.MethodType) and value == old_forward):
+            wrapper = functools.partial(_call_redirected, module, value)
+            vars(module)[name] = functools.update_wrapper(wrapper, value, updated=())
+    _change_class(module, _converted_class)
+
+
+def _revert_module(module: nn.Module) -> None:
+    if parametrize.type_before_parametrizations(module) not in _ORIGINALS:
+        return  # The user's own subclass of ours has no class to go back to.
+    _change_class(module, _ORIGINALS.__getitem__)
+    for name, value in list(vars(module).items()):
+        if name in ("strict_f32", "multiplier"):
+            del vars(module)[name]
+        elif isinstance(value, functools.partial) and value.func is _call_redirected:
+            vars(module)[name] = value.args[1]
+
+
+def _modules_of(model: nn.Module) -> Iterator[nn.Module]:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model: must be a torch.nn.Module, not {type(model).__name__}")
+    return model.modules()
 
 
 def convert(
@@ -116,12 +128,20 @@ def convert(
         multiplier: Take every product from its table. 1D and 2D convolutions and Linear are then
             converted too.
     """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"model: must be a torch.nn.Module, not {type(model).__name__}")
+    name_of(multiplier)  # Refuses anything else before a module changes.
     classes = tuple(_FASTER if multiplier is None else _COUNTERPARTS)
-    for module in model.modules():
-        if isinstance(module, classes) and not isinstance(module, Settings):
-            _change_class(module)
-        if isinstance(module, Settings):
-            module.strict_f32, module.multiplier = strict_f32, multiplier
+    for module in _modules_of(model):
+        if isinstance(module, classes):
+            if not isinstance(module, Settings):
+                _convert_module(module)
+            vars(module).update(strict_f32=strict_f32, multiplier=multiplier)
+        elif isinstance(module, Settings):
+            _revert_module(module)
+    return model
+
+
+def revert(model: Model) -> Model:
+    """Undoes `convert` in place, and returns the model."""
+    for module in _modules_of(model):
+        _revert_module(module)
     return model

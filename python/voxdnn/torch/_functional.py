@@ -1,125 +1,48 @@
 """conv3d and conv_transpose3d, with the signatures of torch.nn.functional."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from .. import _geometry
-from .._geometry import Padding, PerAxis, Shape, is_channels_last
-from .._multiplier import Multiplier, name_of
-from .._planning import Task, X, Y
-from ._launch import Call
-from ._operator import convolve, is_transformed, needs_gradient
-
-
-def _output_is_channels_last(x: Shape, x_strides: Shape, w: Shape, w_strides: Shape) -> bool:
-    """As the input is. Where one channel or one position leaves that open, as the filter is."""
-    if is_channels_last(x, x_strides):
-        return True
-    return (x[1] == 1 or x_strides[1] == 1) and is_channels_last(w, w_strides)
-
-
-def _new_call(x: Shape, x_strides: Shape, w: Shape, w_strides: Shape, *settings: Any) -> Call:
-    *arguments, output_padding, activation, slope, strict_f32, multiplier = settings
-    if len(x) != 5:
-        raise ValueError(f"input: needs 4 or 5 axes, not {len(x)}")
-    geometry = _geometry.geometry_of(x, w, *arguments)
-    if output_padding is None:
-        output, shape = Y, _geometry.forward_shape(x, w, geometry)
-    else:
-        output, (geometry, shape) = X, _geometry.transposed(x, w, geometry, output_padding)
-    task = Task(output, geometry, _geometry.activation_code(activation), float(slope), multiplier)
-    return Call(task, shape, _output_is_channels_last(x, x_strides, w, w_strides), strict_f32)
+from .._geometry import Padding, PerAxis
+from .._multiplier import Multiplier
+from . import _routing
+from ._errors import OptionsError
+from ._operator import are_plain
+from ._request import (
+    CONVOLUTIONS,
+    LINEAR,
+    TRANSPOSED_CONVOLUTIONS,
+    Request,
+    on_our_operator,
+    on_pytorchs,
+)
 
 
-_remembered_call = functools.lru_cache(maxsize=4096, typed=True)(_new_call)
-
-
-def _call_for(x: Tensor, w: Tensor, settings: tuple[Any, ...]) -> Call:
-    if not torch.compiler.is_compiling():
-        try:
-            return _remembered_call(x.shape, x.stride(), w.shape, w.stride(), *settings)
-        except TypeError:  # Lists and symbolic sizes have no hash.
-            pass
-    return _new_call(x.shape, x.stride(), w.shape, w.stride(), *settings)
-
-
-def _cast(tensor: Any, dtype: torch.dtype) -> Any:
-    """As autocast does."""
-    if tensor is None or tensor.dtype == torch.float64 or not tensor.is_floating_point():
-        return tensor
-    return tensor.to(dtype)
-
-
-def _cast_vector(vector: Tensor | None, dtype: torch.dtype) -> Tensor | None:
-    """The epilogue reads f32 beside any 16-bit type."""
-    return vector if vector is None or vector.dtype == torch.float32 else _cast(vector, dtype)
-
-
-def _activate(values: Tensor, activation: int, slope: float) -> Tensor:
-    if activation == _geometry.activation_code("leaky_relu"):
-        return functional.leaky_relu(values, slope)
-    for name in ("relu", "silu", "gelu"):
-        if activation == _geometry.activation_code(name):
-            values = getattr(functional, name)(values)
-    return values
-
-
-def _in_steps(
-    call: Call,
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    scale: Tensor | None,
-    frames: Tensor | None,
-) -> Tensor:
-    """The same result from operations that each have a derivative."""
-    geometry = call.task.geometry
-    if frames is not None:
-        depth, *others = geometry.pad_before
-        if frames.shape[2] > depth:
-            raise ValueError("frames: must be no more than the padding before the depth axis")
-        geometry = geometry._replace(pad_before=(depth - frames.shape[2], *others))
-        x = torch.cat((frames, x), 2)
-    linear = call._replace(task=call.task._replace(geometry=geometry, activation=0))
-    if scale is None:
-        result = convolve(linear, None, x, w, bias, residual)
-    else:
-        result = convolve(linear, None, x, w) * scale.view(call.shape[1], 1, 1, 1)
-        result = result if bias is None else result + bias.view(call.shape[1], 1, 1, 1)
-        result = result if residual is None else result + residual
-    return _activate(result, call.task.activation, call.task.slope).to(x.dtype)
-
-
-def _apply(
-    settings: tuple[Any, ...],
-    x: Tensor,
-    w: Tensor,
-    bias: Tensor | None,
-    residual: Tensor | None,
-    scale: Tensor | None,
-    frames: Tensor | None,
-) -> Tensor:
-    if x.dim() == 4:
-        residual, frames = (t if t is None else t[None] for t in (residual, frames))
-        return _apply(settings, x[None], w, bias, residual, scale, frames)[0]
-    device_type = "cuda" if x.is_cuda else "cpu"
-    has_multiplier = settings[-1] is not None
-    if torch.is_autocast_enabled(device_type) and not has_multiplier:
-        dtype = torch.get_autocast_dtype(device_type)
-        x, w, residual, frames = (_cast(t, dtype) for t in (x, w, residual, frames))
-        bias, scale = _cast_vector(bias, dtype), _cast_vector(scale, dtype)
-    call = _call_for(x, w, settings)
-    if (call.task.activation or scale is not None or frames is not None) and (
-        needs_gradient(x, w, bias, residual, scale, frames) or is_transformed()
-    ):
-        return _in_steps(call, x, w, bias, residual, scale, frames)
-    return convolve(call, None, x, w, bias, residual, scale, frames)
+def run(request: Request, *tensors: Any) -> Tensor:
+    """x, w, bias, residual, scale and frames."""
+    is_exact = request.multiplier is None
+    if _routing.is_overridden(tensors):
+        redirect = redirect_to(request.strict_f32, request.multiplier)
+        result: Tensor = redirect.run(on_pytorchs, request, tensors)
+        if not is_exact and not redirect.was_reached:
+            raise _routing.lost_multiplier("this tracer, mode or tensor subclass")
+        return result
+    try:
+        plain = are_plain(tensors)
+        obstacle = None if plain else _routing.obstacle(tensors)
+        if plain or not (obstacle or (is_exact and _routing.is_watched())):
+            return on_our_operator(request, tensors, plain)
+    except OptionsError:
+        raise
+    except (ValueError, TypeError) as refusal:
+        may_stand_in = is_exact and all(tensor is None for tensor in tensors[3:])
+        return _routing.overrule(refusal, lambda: on_pytorchs(request, tensors), may_stand_in)
+    if not is_exact:
+        raise _routing.lost_multiplier(str(obstacle))
+    return on_pytorchs(request, tensors)
 
 
 def conv3d(
@@ -140,7 +63,7 @@ def conv3d(
     strict_f32: bool = False,
     multiplier: Multiplier | None = None,
 ) -> Tensor:
-    """torch.nn.functional.conv3d, reproducible and in the input's memory format.
+    """torch.nn.functional.conv3d, but reproducible.
 
     The further arguments, and padding as (before, after), are those of `voxdnn.conv`. Where a
     gradient is needed, `scale`, `activation` and `frames` run as operations of their own.
@@ -150,9 +73,9 @@ def conv3d(
         multiplier: Take every product, the gradients' too, from its table. f32 only, and autocast
             leaves the call alone.
     """
-    geometry = (stride, padding, dilation, groups, padding_mode, None)
-    settings = (*geometry, activation, slope, strict_f32, name_of(multiplier))
-    return _apply(settings, input, weight, bias, residual, scale, frames)
+    geometry = stride, padding, dilation, groups, padding_mode, None
+    request = Request(3, strict_f32, multiplier, *geometry, activation, slope)
+    return run(request, input, weight, bias, residual, scale, frames)
 
 
 def conv_transpose3d(
@@ -173,6 +96,30 @@ def conv_transpose3d(
     multiplier: Multiplier | None = None,
 ) -> Tensor:
     """torch.nn.functional.conv_transpose3d, with the further arguments of `conv3d`."""
-    geometry = (stride, padding, dilation, groups, "zeros", output_padding)
-    settings = (*geometry, activation, slope, strict_f32, name_of(multiplier))
-    return _apply(settings, input, weight, bias, residual, scale, None)
+    geometry = stride, padding, dilation, groups, "zeros", output_padding
+    request = Request(3, strict_f32, multiplier, *geometry, activation, slope)
+    return run(request, input, weight, bias, residual, scale, None)
+
+
+def _stand_in(rank: int, *names: str, **defaults: Any) -> Callable[..., Tensor]:
+    """For a function of PyTorch's whose further arguments have those names."""
+
+    def function(input: Tensor, weight: Tensor, bias: Any = None, *more: Any, **named: Any) -> Any:
+        fields = {**defaults, **dict(zip(names, more, strict=False)), **named}
+        return run(Request(rank, **fields), input, weight, bias, None, None, None)
+
+    return function
+
+
+FUNCTIONS: dict[Any, Callable[..., Tensor]] = {torch.nn.functional.linear: _stand_in(LINEAR)}
+for _rank in (1, 2, 3):
+    FUNCTIONS[CONVOLUTIONS[_rank - 1]] = _stand_in(_rank, "stride", "padding", "dilation", "groups")
+    FUNCTIONS[TRANSPOSED_CONVOLUTIONS[_rank - 1]] = _stand_in(
+        _rank, "stride", "padding", "output_padding", "groups", "dilation", output_padding=0
+    )
+_FASTER_FUNCTIONS = {key: FUNCTIONS[key] for key in (torch.conv3d, torch.conv_transpose3d)}
+
+
+def redirect_to(strict_f32: bool, multiplier: Multiplier | None) -> _routing.Redirect:
+    functions = _FASTER_FUNCTIONS if multiplier is None else FUNCTIONS
+    return _routing.Redirect(functions, strict_f32=strict_f32, multiplier=multiplier)

@@ -7,15 +7,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _binding, _planning
+from .. import _binding, _options, _planning
 from .._geometry import Shape
+from .._multiplier import swapped
 from .._options import Options, attribute_bits
 from .._planning import BF16, F16, F32, F64, ROLE_NAMES, WORKSPACE_ALIGNMENT, Task, W, X, Y
+from ._errors import OptionsError
+from ._layout import is_channels_last_in_pytorch, memory_format
 
 INPUT_ROLES = {Y: (X, W), X: (Y, W), W: (X, Y)}
 """The two operands that each output is computed from."""
 
-_DTYPES = {torch.float16: F16, torch.bfloat16: BF16, torch.float32: F32, torch.float64: F64}
+DEVICES = ("cpu", "cuda", "meta")
+DTYPES = {torch.float16: F16, torch.bfloat16: BF16, torch.float32: F32, torch.float64: F64}
 _REPRODUCIBLE = attribute_bits("reproducible")
 _REDUCED_PRECISION = attribute_bits("reduced_precision")
 
@@ -28,24 +32,24 @@ class Call(NamedTuple):
 
     task: Task
     shape: Shape
-    channels_last: bool
+    channels_last: bool | None
+    """None in a layer's own call, which takes PyTorch's memory format and obeys autocast."""
     strict_f32: bool
+    swapped: int | None = None
+    """The output whose pass reads the multiplier's table with its operands exchanged."""
 
 
-def new_output(call: Call, like: Tensor) -> Tensor:
-    layout = torch.channels_last_3d if call.channels_last else torch.contiguous_format
-    return torch.empty(call.shape, dtype=like.dtype, device=like.device, memory_format=layout)
+def new_output(shape: Shape, channels_last: bool, like: Tensor) -> Tensor:
+    layout = memory_format(len(shape), channels_last)
+    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=layout)
 
 
 _Described = tuple[torch.device, torch.dtype, int, torch.Size, tuple[int, ...]]
 
 
-@functools.lru_cache(maxsize=4096)
-def _plan(
-    task: Task, tensors: tuple[_Described | None, ...], options: Options, tf32: bool
-) -> tuple["_binding.Plan", int, float]:
+def _operands(tensors: Sequence[_Described | None]) -> tuple[_planning.Operand | None, ...]:
     device, dtype, *_ = next(filter(None, tensors))
-    if device.type not in ("cpu", "cuda"):
+    if device.type not in DEVICES:
         raise ValueError(f"x: is on {device}, which is neither the CPU nor a CUDA device")
     operands: list[_planning.Operand | None] = [None] * len(tensors)
     for role, tensor in enumerate(tensors):
@@ -53,17 +57,32 @@ def _plan(
             continue
         if tensor[0] != device:
             raise ValueError(f"{ROLE_NAMES[role]}: is on {tensor[0]}, but x is on {device}")
-        if tensor[1] not in _DTYPES or (role == W and tensor[1] != dtype):
+        if tensor[1] not in DTYPES or (role == W and tensor[1] != dtype):
             raise TypeError(f"{ROLE_NAMES[role]}: is {tensor[1]}; x and w need one type of float")
-        operands[role] = (_DTYPES[tensor[1]], *tensor[2:])
+        operands[role] = (DTYPES[tensor[1]], *tensor[2:])
+    return tuple(operands)
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan(
+    task: Task, swap: bool, tensors: tuple[_Described | None, ...], options: Options, tf32: bool
+) -> tuple["_binding.Plan", int, float]:
+    device = next(filter(None, tensors))[0]
+    if swap and task.multiplier:
+        task = task._replace(multiplier=swapped(task.multiplier))
     options = options._replace(
         require=options.require | _REPRODUCIBLE,
         allow=options.allow | (_REDUCED_PRECISION if tf32 else 0),
     )
-    return _planning.plan(str(device), task, tuple(operands), options)
+    operands = _operands(tensors)
+    try:
+        return _planning.plan(str(device), task, operands, options)
+    except ValueError as error:
+        _planning.check(task, operands)
+        raise OptionsError(str(error)) from None
 
 
-def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor, options: Options) -> None:
+def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor) -> None:
     """Runs the pass on tensors by role, the output among them."""
     described: list[_Described | None] = []
     addresses = []
@@ -77,6 +96,10 @@ def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor, options
             described.append(
                 (tensor.device, tensor.dtype, address & 15, tensor.shape, tensor.stride())
             )
+    task = call.task
+    if output.is_meta:
+        _planning.check(task, _operands(described))
+        return
     on_gpu = output.is_cuda
     tf32 = (
         on_gpu
@@ -84,7 +107,8 @@ def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor, options
         and not call.strict_f32
         and torch._C._get_fp32_precision_getter("cuda", "conv") == "tf32"
     )
-    plan, size, _ = _plan(call.task, tuple(described), options, tf32)
+    swap = call.swapped == task.output
+    plan, size, _ = _plan(task, swap, tuple(described), _options.current(), tf32)
     stream = address = 0
     if on_gpu:
         stream = torch._C._cuda_getCurrentRawStream(output.get_device())
@@ -98,7 +122,6 @@ def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor, options
 
 def compute(
     call: Call,
-    options: Options,
     a: Tensor,
     b: Tensor,
     bias: Tensor | None,
@@ -107,8 +130,11 @@ def compute(
     frames: Tensor | None = None,
 ) -> Tensor:
     """The pass's output, from the inputs of INPUT_ROLES."""
-    output = new_output(call, a)
+    channels_last = call.channels_last
+    if channels_last is None:
+        channels_last = is_channels_last_in_pytorch(call.task, call.shape, a, b)
+    output = new_output(call.shape, channels_last, a)
     role = call.task.output
     x, w, y = (a, b, output) if role == Y else (output, b, a) if role == X else (a, output, b)
-    launch(call, (x, w, y, scale, bias, residual, frames), output, options)
+    launch(call, (x, w, y, scale, bias, residual, frames), output)
     return output

@@ -1,11 +1,18 @@
-"""PyTorch's modules with our convolution inside. They hold no state beyond `Settings`."""
+"""PyTorch's modules with our convolution inside. They hold no state beyond `Settings`.
 
-from typing import Any
+TorchScript compiles only the first branch of each method, which is PyTorch's method.
+"""
 
+from collections.abc import Callable
+from typing import Any, cast
+
+import torch
 from torch import Tensor, nn
 
 from .._multiplier import Multiplier
-from ._ranks import convolution, linear, transposed_convolution
+from ._functional import run
+from ._request import LINEAR, Request
+from ._routing import lost_multiplier
 
 
 class Settings:
@@ -13,56 +20,70 @@ class Settings:
 
     strict_f32 = False
     multiplier: Multiplier | None = None
+    _pytorchs: Callable[..., Tensor]
+
+    def __prepare_scriptable__(self) -> "Settings":
+        if self.multiplier is not None:
+            raise lost_multiplier("TorchScript")
+        return self
+
+
+def _convolve(layer: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    padding, mode = layer.padding, layer.padding_mode
+    if mode != "zeros":
+        pads = layer._reversed_padding_repeated_twice
+        padding = tuple(zip(pads[-2::-2], pads[::-2], strict=True))
+    geometry = layer.stride, padding, layer.dilation, layer.groups, mode
+    request = Request(len(layer.kernel_size), layer.strict_f32, layer.multiplier, *geometry)
+    return run(request, input, weight, bias, None, None, None)
+
+
+def _convolve_transposed(layer: Any, input: Tensor, output_size: list[int] | None) -> Tensor:
+    if not isinstance(layer, Settings):  # A hook has kept our method since before `revert`.
+        return cast(Tensor, type(layer).forward(layer, input, output_size))
+    module: Any = layer
+    if module.padding_mode != "zeros":
+        raise ValueError("padding_mode: a transposed convolution takes only 'zeros'")
+    rank, stride, padding = len(module.kernel_size), module.stride, module.padding
+    extra = module._output_padding(
+        input, output_size, stride, padding, module.kernel_size, rank, module.dilation
+    )
+    geometry = stride, padding, module.dilation, module.groups, "zeros", tuple(extra)
+    request = Request(rank, layer.strict_f32, layer.multiplier, *geometry)
+    return run(request, input, module.weight, module.bias, None, None, None)
+
+
+def _multiply(layer: nn.Linear, input: Tensor) -> Tensor:
+    if not isinstance(layer, Settings):  # As above.
+        return nn.Linear.forward(layer, input)
+    request = Request(LINEAR, layer.strict_f32, layer.multiplier)
+    return run(request, input, layer.weight, layer.bias, None, None, None)
 
 
 class _Convolution(Settings):
-    def _conv_forward(self: Any, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        padding = self.padding
-        if self.padding_mode != "zeros":
-            pads = self._reversed_padding_repeated_twice
-            padding = tuple(zip(pads[-2::-2], pads[::-2], strict=True))
-        return convolution(
-            input,
-            weight,
-            bias,
-            self.stride,
-            padding,
-            self.dilation,
-            self.groups,
-            padding_mode=self.padding_mode,
-            strict_f32=self.strict_f32,
-            multiplier=self.multiplier,
-        )
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        if torch.jit.is_scripting():
+            return self._pytorchs(input, weight, bias)
+        return _convolve(self, input, weight, bias)
 
 
 class _Transposed(Settings):
-    def forward(self: Any, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if self.padding_mode != "zeros":
-            raise ValueError("padding_mode: a transposed convolution takes only 'zeros'")
-        rank = len(self.kernel_size)
-        output_padding = self._output_padding(
-            input, output_size, self.stride, self.padding, self.kernel_size, rank, self.dilation
-        )
-        return transposed_convolution(
-            input,
-            self.weight,
-            self.bias,
-            self.stride,
-            self.padding,
-            tuple(output_padding),
-            self.groups,
-            self.dilation,
-            strict_f32=self.strict_f32,
-            multiplier=self.multiplier,
-        )
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        if torch.jit.is_scripting():
+            return self._pytorchs(input, output_size)
+        return _convolve_transposed(self, input, output_size)
 
 
 class Conv3d(_Convolution, nn.Conv3d):
     """torch.nn.Conv3d on `conv3d`. No padding mode makes a padded copy."""
 
+    _pytorchs = nn.Conv3d._conv_forward
+
 
 class ConvTranspose3d(_Transposed, nn.ConvTranspose3d):
     """torch.nn.ConvTranspose3d on `conv_transpose3d`."""
+
+    _pytorchs = nn.ConvTranspose3d.forward
 
 
 class Conv2d(_Convolution, nn.Conv2d):
@@ -83,6 +104,4 @@ class ConvTranspose1d(_Transposed, nn.ConvTranspose1d):
 
 class Linear(Settings, nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        return linear(
-            input, self.weight, self.bias, strict_f32=self.strict_f32, multiplier=self.multiplier
-        )
+        return _multiply(self, input)
