@@ -1,11 +1,13 @@
 """voxdnn.torch.convert."""
 
 import copy
+import functools
 import pickle
 
 import pytest
 import torch
 from layers import assert_near, with_gradients
+from routes import assert_reaches_voxdnn
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations, parametrize
@@ -50,7 +52,11 @@ def results(model, x):
 
 
 def assert_ours(model):
-    with voxdnn.options(policy="misspelt"), pytest.raises(ValueError, match="misspelt"):
+    assert_reaches_voxdnn(model, volume())
+
+
+def assert_pytorchs(model):
+    with voxdnn.options(policy="misspelt"):
         model(volume())
 
 
@@ -70,6 +76,35 @@ def test_same_model_on_our_convolution(name):
     for twin in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
         assert_ours(twin)
         assert_near([twin(x)], [original(x)])
+
+
+@pytest.mark.parametrize("multiplier", [None, voxdnn.Multiplier.exact()], ids=["exact", "table"])
+@pytest.mark.parametrize("name", MODULES)
+def test_revert(name, multiplier):
+    model = nn.Sequential(MODULES[name](), nn.Flatten(3), nn.Conv2d(3, 1, 1), nn.Linear(2, 2))
+    before = [(type(module), list(vars(module))) for module in model]
+    assert voxdnn.torch.revert(convert(model, strict_f32=True, multiplier=multiplier)) is model
+    assert [(type(module), list(vars(module))) for module in model] == before
+    assert b"voxdnn" not in pickle.dumps(model)
+    assert_pytorchs(model[0].double())
+
+
+def test_revert_of_lazy_and_parametrised_modules():
+    lazy, normed = nn.LazyConv3d(2, 1), parametrizations.weight_norm(nn.Conv3d(2, 3, 1))
+    model = voxdnn.torch.revert(convert(nn.Sequential(lazy, normed).double()))
+    assert_pytorchs(model)
+    assert type(lazy) is type(parametrize.remove_parametrizations(normed, "weight")) is nn.Conv3d
+
+
+@pytest.mark.parametrize("name", ["plain", "transposed", "standardised"])
+def test_revert_beneath_hooks(name):
+    model = MODULES[name]().double()
+    model.forward = functools.partial(model.forward)
+    assert_ours(copy.deepcopy(convert(model)))
+    assert_pytorchs(voxdnn.torch.revert(model))
+    model = convert(MODULES[name]().double())
+    model.forward = functools.partial(model.forward)
+    assert_pytorchs(voxdnn.torch.revert(model))
 
 
 def test_parametrised_module():
@@ -92,6 +127,11 @@ def test_meta_device_gives_shapes():
     assert model(torch.empty(1, 2, 5, 6, 7, device="meta")).shape == (1, 3, 3, 4, 5)
 
 
+def test_export_refuses_what_a_call_would():
+    with pytest.raises(ValueError, match="filter"):
+        torch.export.export(convert(nn.Conv3d(2, 3, 3)), (torch.zeros(1, 2, 2, 4, 4),))
+
+
 @pytest.mark.parametrize("name", ["plain", "replicate", "transposed", "causal", "standardised"])
 def test_one_graph_for_all_sizes(name):
     torch.compiler.reset()
@@ -108,9 +148,11 @@ def test_inductor(device):
     assert_near(results(torch.compile(model, fullgraph=True), x), results(model, x))
 
 
-def test_export():
-    model, x = convert(MODULES["plain"]().double()), volume().detach()
-    program = torch.export.export(model, (x,))
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("name", ["plain", "reflect", "transposed", "standardised"])
+def test_export(name, strict):
+    model, x = convert(MODULES[name]().double()), volume().detach()
+    program = torch.export.export(model, (x,), strict=strict)
     assert "voxdnn.convolution" in str(program.graph)
     assert_near([program.module()(x)], [model(x)])
 

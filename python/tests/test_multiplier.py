@@ -11,6 +11,8 @@ import pytest
 import torch
 from layers import assert_near, with_gradients
 from torch import nn
+from torch.testing._internal.two_tensor import TwoTensor
+from torch.utils.flop_counter import FlopCounterMode
 
 import voxdnn.torch
 from voxdnn import Multiplier
@@ -75,6 +77,76 @@ def test_operand_order_in_each_pass(device):
     y = voxdnn.torch.conv3d(x, w, multiplier=FIRST)
     y.backward(torch.full_like(y, 1.75))
     assert [t.item() for t in (y, x.grad, w.grad)] == [1.25, 1.75, 1.25]
+
+
+@pytest.mark.parametrize("compile", [False, True], ids=["eager", "compiled"])
+@pytest.mark.parametrize(
+    ("make", "rank", "first_for_input"),
+    [
+        (lambda: nn.Linear(1, 1, False), 0, 1.5),
+        (lambda: OwnLinear(1, 1, False), 0, 1.5),
+        (lambda: nn.Conv1d(1, 1, 1, bias=False), 1, 1.75),
+        (lambda: nn.Conv2d(1, 1, 1, bias=False), 2, 1.75),
+        (lambda: nn.Conv3d(1, 1, 1, bias=False), 3, 1.75),
+        (lambda: nn.ConvTranspose1d(1, 1, 1, bias=False), 1, 1.75),
+        (lambda: nn.ConvTranspose2d(1, 1, 1, bias=False), 2, 1.75),
+        (lambda: nn.ConvTranspose3d(1, 1, 1, bias=False), 3, 1.75),
+    ],
+)
+def test_operand_order_in_each_layer(device, make, rank, first_for_input, compile):
+    layer = voxdnn.torch.convert(make().to(device), multiplier=FIRST)
+    nn.init.constant_(layer.weight, 1.5)
+    x = torch.full((1,) * (rank + 2), 1.25, device=device, requires_grad=True)
+    torch.compiler.reset()
+    y = (torch.compile(lambda x: layer(x), backend="aot_eager") if compile else layer)(x)
+    y.backward(torch.full_like(y, 1.75))
+    assert [t.item() for t in (y, x.grad, layer.weight.grad)] == [1.25, first_for_input, 1.25]
+
+
+def three_halves(module):
+    nn.init.constant_(module.weight, 1.5)
+    model = voxdnn.torch.convert(nn.Sequential(module), multiplier=Multiplier.mitchell())
+    return model, torch.full((1,) * 5, 1.5)
+
+
+each_kind = pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Conv3d(1, 1, 1, bias=False),
+        lambda: nn.ConvTranspose3d(1, 1, 1, bias=False),
+        lambda: nn.Linear(1, 1, False),
+        lambda: OwnLinear(1, 1, False),
+    ],
+)
+
+
+@each_kind
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "tool",
+    [
+        torch.jit.trace,
+        lambda model, _: torch.jit.script(model),
+        lambda model, _: torch.fx.symbolic_trace(model),
+        lambda model, x: model(TwoTensor(x, x)),
+    ],
+    ids=["trace", "script", "symbolic_trace", "subclass"],
+)
+def test_no_tool_drops_the_table(make, tool):
+    with pytest.raises(RuntimeError, match=r"multiplier: .* would multiply exactly"):
+        tool(*three_halves(make()))
+
+
+@each_kind
+def test_tools_that_keep_the_table(make):
+    model, x = three_halves(make())
+    with FlopCounterMode(display=False) as counter:
+        assert model(x).item() == 2
+    assert counter.get_total_flops() == 2
+    assert model(x.as_subclass(type("Subclass", (torch.Tensor,), {}))).item() == 2
+    assert torch.export.export(model, (x,)).module()(x).item() == 2
+    assert torch.func.vmap(model)(x[:0, None]).shape == (0, *x.shape)
+    assert voxdnn.torch.convert(model)(x).item() == 2.25
 
 
 @pytest.mark.parametrize(

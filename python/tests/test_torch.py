@@ -4,6 +4,7 @@ import pytest
 import torch
 from layers import assert_near, random_layer, with_gradients
 from torch.nn import functional
+from torch.utils.flop_counter import FlopCounterMode
 
 import voxdnn
 from voxdnn.torch import conv3d
@@ -97,9 +98,9 @@ def test_fused_arguments_compile():
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last_3d], ids=str)
 @pytest.mark.parametrize("channels", [1, 3])
-def test_memory_format_is_kept(layout, channels):
-    shapes = (2, channels, 4, 4, 4), (4, channels, 3, 3, 3)
-    x, w = (t.detach().to(memory_format=layout).requires_grad_() for t in leaves(*shapes))
+def test_memory_format_is_kept(device, layout, channels):
+    tensors = leaves((2, channels, 4, 4, 4), (4, channels, 3, 3, 3), dtype=torch.float32)
+    x, w = (t.detach().to(device, memory_format=layout).requires_grad_() for t in tensors)
     assert all(t.is_contiguous(memory_format=layout) for t in with_gradients(conv3d, [x, w]))
 
 
@@ -122,12 +123,68 @@ def test_autocast(device):
     assert_near(actual, with_gradients(functional.conv3d, tensors), 2**-6)
 
 
-def test_backward_keeps_the_forward_options():
+class Subclass(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("kind", [torch.Tensor, Subclass])
+def test_backward_keeps_the_forward_options(kind):
     x, w = leaves((1, 8, 6, 6, 6), (8, 8, 3, 3, 3))
-    y = conv3d(x, w)
+    y = conv3d(x.as_subclass(kind), w)
     with voxdnn.options(policy="misspelt"):
         y.sum().backward()
     assert_near([w.grad], torch.autograd.grad(functional.conv3d(x, w).sum(), w))
+
+
+def test_nested_tangents():
+    x, w = (t.detach() for t in leaves((1, 2, 3, 3, 3), (3, 2, 2, 2, 2)))
+
+    def along_w(x):
+        return torch.func.jvp(lambda w: conv3d(x, w), (w,), (w,))[1]
+
+    assert_near([torch.func.jvp(along_w, (x,), (x,))[1]], [functional.conv3d(x, w)])
+
+
+def test_fused_arguments_on_pytorchs_function():
+    tensors = leaves(*FUSED_SHAPES)
+    x, w = leaves((1, 2, 3, 3, 3), (2, 3, 3, 3, 3))
+
+    def results():
+        cropped = voxdnn.torch.conv_transpose3d(x, w, None, 2, ((0, 2), 1, 0), 1, activation="relu")
+        return [cropped, *with_gradients(fused, tensors)]
+
+    with FlopCounterMode(display=False) as counter:
+        watched = results()
+    assert torch.ops.aten.convolution in counter.get_flop_counts()["Global"]
+    assert_near(watched, results())
+
+
+def test_fused_arguments_have_tangents():
+    tensors = tuple(t.detach() for t in leaves(*FUSED_SHAPES))
+    assert_near(*(torch.func.jvp(function, tensors, tensors) for function in (fused, unfused)))
+
+
+@pytest.mark.parametrize("where", ["cpu", "meta"])
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"input": (1, 3, 4, 4, 4)}, "channels"),
+        ({"input": (1, 2, 2, 4, 4)}, "filter"),
+        ({"bias": (4,)}, "bias"),
+        ({"residual": (1, 3, 1, 1, 1)}, "residual"),
+        ({"groups": 2}, "groups"),
+        ({"stride": 0}, "stride"),
+        ({"padding": 4, "padding_mode": "reflect"}, "too wide"),
+        ({"padding": 5, "padding_mode": "circular"}, "too wide"),
+    ],
+)
+def test_refusals_are_of_both_types(where, changes, words):
+    arguments = {"input": (1, 2, 4, 4, 4), "weight": (3, 2, 3, 3, 3)} | changes
+    for name, value in arguments.items():
+        arguments[name] = torch.zeros(value, device=where) if isinstance(value, tuple) else value
+    with pytest.raises(ValueError, match=words) as caught:
+        conv3d(**arguments)
+    assert isinstance(caught.value, RuntimeError)
 
 
 def test_bad_arguments():

@@ -1,6 +1,5 @@
 """A model does on voxdnn whatever it does without. Nothing here depends on how it gets there."""
 
-import copy
 import functools
 import io
 import itertools
@@ -10,6 +9,7 @@ import pytest
 import torch
 from routes import assert_alike, assert_reaches_voxdnn, assert_unchanged, error_of
 from torch import func, nn
+from torch._dynamo.utils import counters
 from torch.autograd import forward_ad
 from torch.autograd import functional as derivatives
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -129,7 +129,7 @@ ON_VOXDNN = {
     "second derivative of l1": second_derivative_of_l1,
     "compiled jvp": lambda m, x: compiled(tangent_of(m))(x),
     "compiled grad": lambda m, x: compiled(func.grad(loss_of(m)))(x, m.weight.detach()),
-    "compiled vmap": lambda m, x: compiled(func.vmap(m))(x),
+    "compiled vmap": lambda m, x: compiled(func.vmap(lambda x: m(x)))(x),
     "exported jvp": lambda m, x: tangent_of(exported(m, x))(x),
     "exported grad": lambda m, x: func.grad(lambda x, m: m(x).square().sum())(x, exported(m, x)),
     "nested jvp": nested_tangent,
@@ -143,7 +143,7 @@ ON_VOXDNN = {
     "functionalize": lambda m, x: func.functionalize(m)(x),
 }
 ANYWHERE = {
-    "vmap of nothing": lambda m, x: func.vmap(m)(x[:0]),
+    "vmap of nothing": lambda m, x: func.vmap(m)(x[:0, None]),
     "trace": lambda m, x: step(reloaded(torch.jit.trace(m, x[:1])), x),
     "script": lambda m, x: step(reloaded(torch.jit.script(nn.Sequential(m))), x),
     "symbolic_trace": lambda m, x: step(torch.fx.symbolic_trace(nn.Sequential(m)), x),
@@ -334,15 +334,27 @@ def test_a_subclass_keeps_its_class_and_attributes(route, layer, x):
         assert_reaches_voxdnn(model, labelled(x))
 
 
-def test_a_subclass_adds_no_graph_breaks(route, layer, x):
-    def program(model, x):
-        graphs = []
-        y = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)(
-            labelled(x)
-        )
-        return y, len(graphs)
+class Opaque(Labelled):
+    """Breaks the graph at every use, as MetaTensor does."""
 
-    assert_unchanged(route, nn.Sequential(nn.ReLU(), layer, nn.ReLU()), program, x)
+    @classmethod
+    def __torch_function__(cls, function, types, args=(), kwargs=None):
+        torch._dynamo.graph_break()
+        return super().__torch_function__(function, types, args, kwargs)
+
+
+@pytest.mark.parametrize("kind", [Labelled, Opaque])
+def test_a_subclass_adds_no_graph_breaks(route, layer, x, kind):
+    def count_breaks(model):
+        torch.compiler.reset()
+        counters.clear()
+        assert type(torch.compile(model, backend="eager")(x.as_subclass(kind))) is kind
+        return counters["graph_break"].total()
+
+    model = nn.Sequential(nn.ReLU(), layer, nn.ReLU())
+    expected = count_breaks(model)
+    with route(model) as model:
+        assert count_breaks(model) <= expected
 
 
 def negated_if_convolution(function, args, kwargs):
@@ -364,13 +376,15 @@ class NegatingMode(torch.overrides.TorchFunctionMode):
 
 @pytest.mark.parametrize("compile", [False, True], ids=["eager", "compiled"])
 def test_overrides_of_pytorchs_function_are_obeyed(route, layer, x, compile):
-    def program(model, x):
-        model = torch.compile(model, backend="eager") if compile else model
-        with NegatingMode():
-            under_mode = model(x)
-        return under_mode, model(x.as_subclass(Negating))
-
-    assert_unchanged(route, layer, program, x)
+    with torch.backends.cudnn.flags(allow_tf32=False):
+        expected = layer(x.as_subclass(Negating)), -layer(x)
+        with route(layer) as model:
+            torch.compiler.reset()
+            model = torch.compile(model, backend="eager") if compile else model
+            of_subclass = model(x.as_subclass(Negating))
+            with NegatingMode():
+                under_mode = model(x)
+            assert_alike((of_subclass, under_mode), expected)
 
 
 def wrapping(mode, padding):
@@ -420,7 +434,7 @@ def test_mismatched_types(route, layer, x):
 
 
 def test_integers(route):
-    model = copy.deepcopy(LAYERS["plain"]().requires_grad_(False))
+    model = LAYERS["plain"]().requires_grad_(False)
     for parameter in model.parameters():
         parameter.data = torch.randint(-9, 9, parameter.shape)
     assert_unchanged(route, model, lambda m, x: m(x), torch.randint(-9, 9, (1, 3, 4, 4, 4)))

@@ -12,6 +12,7 @@ from .._multiplier import Multiplier, name_of
 from . import _modules
 from ._functional import FUNCTIONS, redirect_to
 from ._modules import Settings
+from ._routing import never_compiled_alone
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -37,6 +38,7 @@ def _calls_functions_itself(original: type) -> bool:
     return any(code and names.intersection(code.co_names) for code in codes)
 
 
+@never_compiled_alone
 def _call_redirected(module: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if not isinstance(module, Settings):  # A hook has kept this since before `revert`.
         return function(*args, **kwargs)

@@ -13,7 +13,7 @@ def _joined(ours: type, theirs: type) -> type:
     return type(ours.__name__, (ours, theirs), members)
 
 
-def error_of_both(ours: type[Exception], theirs: type[Exception], message: str) -> Exception:
+def error_of_both(ours: type, theirs: type, message: str) -> Exception:
     ours = TypeError if issubclass(ours, TypeError) else ValueError
     error: Exception = (theirs if issubclass(theirs, ours) else _joined(ours, theirs))(message)
     return error

@@ -1,5 +1,6 @@
 """conv3d and conv_transpose3d, with the signatures of torch.nn.functional."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,25 +22,26 @@ from ._request import (
 )
 
 
+@_routing.never_compiled_alone
 def run(request: Request, *tensors: Any) -> Tensor:
     """x, w, bias, residual, scale and frames."""
     is_exact = request.multiplier is None
     if _routing.is_overridden(tensors):
         redirect = redirect_to(request.strict_f32, request.multiplier)
+        redirect.awaits_call = True
         result: Tensor = redirect.run(on_pytorchs, request, tensors)
-        if not is_exact and not redirect.was_reached:
-            raise _routing.lost_multiplier("this tracer, mode or tensor subclass")
         return result
     try:
         plain = are_plain(tensors)
         obstacle = None if plain else _routing.obstacle(tensors)
-        if plain or not (obstacle or (is_exact and _routing.is_watched())):
+        if plain or not (obstacle or (is_exact and _routing.is_pytorchs_business(tensors))):
             return on_our_operator(request, tensors, plain)
     except OptionsError:
         raise
     except (ValueError, TypeError) as refusal:
+        pytorchs = functools.partial(on_pytorchs, request, tensors)
         may_stand_in = is_exact and all(tensor is None for tensor in tensors[3:])
-        return _routing.overrule(refusal, lambda: on_pytorchs(request, tensors), may_stand_in)
+        return _routing.overrule(refusal, tensors[0], pytorchs, may_stand_in)
     if not is_exact:
         raise _routing.lost_multiplier(str(obstacle))
     return on_pytorchs(request, tensors)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -82,6 +82,13 @@ def _plan(
         raise OptionsError(str(error)) from None
 
 
+def check(task: Task, tensors: Sequence[Tensor | None]) -> None:
+    """Refuses what `launch` would, for tensors without memory. Symbolic sizes wait for the run."""
+    described = [t if t is None else (t.device, t.dtype, 0, t.shape, t.stride()) for t in tensors]
+    if all(type(n) is int for d in described if d for n in (*d[3], *d[4])):
+        _planning.check(task, _operands(described))
+
+
 def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor) -> None:
     """Runs the pass on tensors by role, the output among them."""
     described: list[_Described | None] = []
@@ -97,9 +104,6 @@ def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor) -> None
                 (tensor.device, tensor.dtype, address & 15, tensor.shape, tensor.stride())
             )
     task = call.task
-    if output.is_meta:
-        _planning.check(task, _operands(described))
-        return
     on_gpu = output.is_cuda
     tf32 = (
         on_gpu
@@ -120,6 +124,12 @@ def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor) -> None
     _binding.run(plan, addresses, address, stream)
 
 
+def by_role(role: int, output: Tensor, a: Tensor, b: Tensor, *epilogue: Any) -> tuple[Any, ...]:
+    bias, residual, scale, frames = epilogue
+    x, w, y = (a, b, output) if role == Y else (output, b, a) if role == X else (a, output, b)
+    return x, w, y, scale, bias, residual, frames
+
+
 def compute(
     call: Call,
     a: Tensor,
@@ -134,7 +144,9 @@ def compute(
     if channels_last is None:
         channels_last = is_channels_last_in_pytorch(call.task, call.shape, a, b)
     output = new_output(call.shape, channels_last, a)
-    role = call.task.output
-    x, w, y = (a, b, output) if role == Y else (output, b, a) if role == X else (a, output, b)
-    launch(call, (x, w, y, scale, bias, residual, frames), output)
+    tensors = by_role(call.task.output, output, a, b, bias, residual, scale, frames)
+    if output.is_meta:
+        check(call.task, tensors)
+    else:
+        launch(call, tensors, output)
     return output

@@ -3,8 +3,9 @@
 TorchScript compiles only the first branch of each method, which is PyTorch's method.
 """
 
+import types
 from collections.abc import Callable
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +13,17 @@ from torch import Tensor, nn
 from .._multiplier import Multiplier
 from ._functional import run
 from ._request import LINEAR, Request
-from ._routing import lost_multiplier
+from ._routing import lost_multiplier, never_compiled_alone
 
 
 class Settings:
     """The arguments of `conv3d` that `convert` sets on a module."""
 
     strict_f32 = False
-    multiplier: Multiplier | None = None
-    _pytorchs: Callable[..., Tensor]
+    if TYPE_CHECKING:  # TorchScript would try to compile these types.
+        multiplier: Multiplier | None
+        _pytorchs: Callable[..., Tensor]
+    multiplier = None
 
     def __prepare_scriptable__(self) -> "Settings":
         if self.multiplier is not None:
@@ -61,29 +64,38 @@ def _multiply(layer: nn.Linear, input: Tensor) -> Tensor:
 
 
 class _Convolution(Settings):
+    @never_compiled_alone
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             return self._pytorchs(input, weight, bias)
         return _convolve(self, input, weight, bias)
 
 
 class _Transposed(Settings):
+    @never_compiled_alone
     def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
-        if torch.jit.is_scripting():
+        if torch.jit.is_scripting():  # type: ignore[attr-defined]
             return self._pytorchs(input, output_size)
         return _convolve_transposed(self, input, output_size)
+
+
+def _renamed(method: Any) -> Any:
+    """TorchScript files a method under its own name, which our override has taken."""
+    twin = types.FunctionType(method.__code__, method.__globals__, "_pytorchs", method.__defaults__)
+    twin.__annotations__ = method.__annotations__
+    return twin
 
 
 class Conv3d(_Convolution, nn.Conv3d):
     """torch.nn.Conv3d on `conv3d`. No padding mode makes a padded copy."""
 
-    _pytorchs = nn.Conv3d._conv_forward
+    _pytorchs = _renamed(nn.Conv3d._conv_forward)
 
 
 class ConvTranspose3d(_Transposed, nn.ConvTranspose3d):
     """torch.nn.ConvTranspose3d on `conv_transpose3d`."""
 
-    _pytorchs = nn.ConvTranspose3d.forward
+    _pytorchs = _renamed(nn.ConvTranspose3d.forward)
 
 
 class Conv2d(_Convolution, nn.Conv2d):
@@ -103,5 +115,6 @@ class ConvTranspose1d(_Transposed, nn.ConvTranspose1d):
 
 
 class Linear(Settings, nn.Linear):
+    @never_compiled_alone
     def forward(self, input: Tensor) -> Tensor:
         return _multiply(self, input)

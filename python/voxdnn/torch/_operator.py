@@ -14,13 +14,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
+from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import register_flop_formula
 
 from .._geometry import Geometry, Shape
 from .._planning import Task, W, Y
 from ._errors import OptionsError, error_of_both
-from ._launch import INPUT_ROLES, Call, compute, new_output
+from ._launch import INPUT_ROLES, Call, by_role, check, compute, new_output
 from ._layout import ask_pytorch
 
 _NAME = "voxdnn::convolution"
@@ -57,7 +58,7 @@ def kernel_for(*keys: str) -> Callable[[Callable[..., Tensor]], Callable[..., Te
         def kernel(*arguments: Any) -> Tensor:
             return function(_call_of(*arguments[6:]), *arguments[:6])
 
-        torch.library.impl(_NAME, keys, torch._disable_dynamo(kernel))
+        torch.library.impl(_NAME, keys, _disable_dynamo(kernel))
         return function
 
     return register
@@ -73,12 +74,14 @@ def _(call: Call, *tensors: Any) -> Tensor:
         raise error_of_both(type(error), RuntimeError, str(error)) from None
 
 
-@torch.library.register_fake(_NAME)
+@torch.library.register_fake(_NAME)  # type: ignore[untyped-decorator]
 def _(*arguments: Any) -> Tensor:
     task, shape, channels_last, *_ = _call_of(*arguments[6:])
     if channels_last is None:
         channels_last = ask_pytorch(task, shape, *arguments[:2])
-    return new_output(shape, channels_last, arguments[0])
+    output = new_output(shape, channels_last, arguments[0])
+    check(task, by_role(task.output, output, *arguments[:6]))
+    return output
 
 
 @register_flop_formula(torch.ops.voxdnn.convolution)
@@ -88,7 +91,7 @@ def _(a: Shape, b: Shape, *arguments: Any, out_shape: Shape) -> int:
     return 2 * math.prod(shapes[Y]) * math.prod(shapes[W][1:])
 
 
-@torch.library.register_vmap(_NAME)
+@torch.library.register_vmap(_NAME)  # type: ignore[untyped-decorator]
 def _(info: Any, in_dims: Sequence[Any], *arguments: Any) -> tuple[Tensor, int]:
     def sample(tensor: Any, axis: int | None, index: int) -> Any:
         if axis is None:

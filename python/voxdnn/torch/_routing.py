@@ -2,10 +2,11 @@
 our operator cannot stand for it, and has the last word on whatever we refuse."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
@@ -13,8 +14,19 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from ._errors import error_of_both
 from ._launch import DEVICES, DTYPES
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 _PLAIN_TYPES = (type(None), Tensor, torch.nn.Parameter)
 _TRACED_TYPES = (*_PLAIN_TYPES, FakeTensor, FunctionalTensor)
+
+
+def never_compiled_alone(function: Function) -> Function:
+    """torch.compile still traces it within a caller. But where that breaks the graph, it runs
+    eagerly as PyTorch's layers do, and does not break again in each function that it calls."""
+    set_code_exec_strategy(
+        function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP)
+    )
+    return function
 
 
 def _has_subclass(values: Iterable[Any]) -> bool:
@@ -43,27 +55,28 @@ class Redirect(TorchFunctionMode):
 
     def __init__(self, functions: Mapping[Any, Callable[..., Tensor]], **settings: Any) -> None:
         super().__init__()
-        self.functions, self.settings, self.was_reached = functions, settings, False
+        self.functions, self.settings = functions, settings
+        self.awaits_call = False  # One that is in the others' hands.
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if func not in self.functions:
             return func(*args, **kwargs)
-        if _has_subclass((*args, *kwargs.values())):
+        self.awaits_call = _has_subclass((*args, *kwargs.values()))
+        if self.awaits_call:
             return NotImplemented
-        self.was_reached = True
         return self.functions[func](*args, **kwargs, **self.settings)
 
     def run(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         modes = _get_current_function_mode_stack()
-        if not modes:
-            with self:
-                return function(*arguments, **keywords)
         _set_modes([self, *[mode for mode in modes if not isinstance(mode, Redirect)]])
         try:
-            return function(*arguments, **keywords)
+            result = function(*arguments, **keywords)
         finally:
             _set_modes(modes)
+        if self.awaits_call and self.settings["multiplier"] is not None:
+            raise lost_multiplier("this tracer, mode or tensor subclass")
+        return result
 
 
 def _set_modes(modes: Sequence[TorchFunctionMode]) -> None:
@@ -77,7 +90,7 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
     """What keeps the operator from a call whose tensors are not plain."""
     if torch.onnx.is_in_onnx_export():
         return "ONNX export"
-    if torch.jit.is_tracing():
+    if torch._C._is_tracing():
         return "TorchScript"
     for tensor in tensors:
         if tensor is None:
@@ -92,9 +105,13 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
     return None
 
 
-def is_watched() -> bool:
-    """Whether a dispatch mode looks on, which knows PyTorch's operators and not ours."""
-    return not torch.compiler.is_compiling() and torch._C._len_torch_dispatch_stack() > 0
+def is_pytorchs_business(tensors: Sequence[Any]) -> bool:
+    """Whether the operator would run, but with another outcome: dispatch modes know only PyTorch's
+    operators, and its vmap has a shape of its own for an empty batch."""
+    return not torch.compiler.is_compiling() and (
+        torch._C._len_torch_dispatch_stack() > 0
+        or any(t is not None and torch.func.debug_unwrap(t).numel() == 0 for t in tensors)
+    )
 
 
 def lost_multiplier(cause: str) -> Exception:
@@ -102,8 +119,13 @@ def lost_multiplier(cause: str) -> Exception:
     return error_of_both(ValueError, RuntimeError, message)
 
 
-def overrule(refusal: Exception, pytorchs: Callable[[], Tensor], may_stand_in: bool) -> Tensor:
+def overrule(
+    refusal: Exception, x: Any, pytorchs: Callable[[], Tensor], may_stand_in: bool
+) -> Tensor:
     """PyTorch's result for a call that we refused, or an error of its type and ours."""
+    if isinstance(refusal, ValueError) and getattr(x, "is_meta", False):
+        # There PyTorch lets shapes pass that a real call refuses.
+        raise error_of_both(type(refusal), RuntimeError, str(refusal)) from None
     try:
         result = pytorchs()
     except torch.OutOfMemoryError:
