@@ -132,7 +132,7 @@ def test_export_refuses_what_a_call_would():
         torch.export.export(convert(nn.Conv3d(2, 3, 3)), (torch.zeros(1, 2, 2, 4, 4),))
 
 
-@pytest.mark.parametrize("name", ["plain", "replicate", "transposed", "causal", "standardised"])
+@pytest.mark.parametrize("name", ["plain", "reflect", "transposed", "causal", "standardised"])
 def test_one_graph_for_all_sizes(name):
     torch.compiler.reset()
     model = convert(nn.Sequential(MODULES[name]()).double())

@@ -104,6 +104,16 @@ def second_derivative_of_l1(model, x):
     return model.weight.grad
 
 
+class Stop(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x.clone())
+    backward = staticmethod(lambda ctx, gradient: None)
+
+
+def absent_gradient(model, x):
+    Stop.apply(model(x)).sum().backward()
+    return model.weight.grad
+
+
 def profiled(model, x):
     with torch.profiler.profile(record_shapes=True, profile_memory=True, with_flops=True):
         return step(model, x)
@@ -126,6 +136,7 @@ ON_VOXDNN = {
     "default device": with_a_default_device,
     "profiler": profiled,
     "zero gradient": zero_gradient,
+    "absent gradient": absent_gradient,
     "second derivative of l1": second_derivative_of_l1,
     "compiled jvp": lambda m, x: compiled(tangent_of(m))(x),
     "compiled grad": lambda m, x: compiled(func.grad(loss_of(m)))(x, m.weight.detach()),
@@ -204,6 +215,7 @@ GEOMETRIES = {
     "pointwise": lambda c: nn.Conv3d(c, 4, 1),
     "depthwise": lambda c: nn.Conv3d(c, c, 3, padding=1, groups=c),
     "dilated": lambda c: nn.Conv3d(c, 4, 3, padding=2, dilation=2),
+    "to one voxel": lambda c: nn.Conv3d(c, 4, (1, 4, 4), stride=5),
     "uneven": lambda c: nn.Conv3d(c, 4, 2, padding="same"),
     "replicate": lambda c: nn.Conv3d(c, 4, 3, padding=1, padding_mode="replicate"),
     "circular": lambda c: nn.Conv3d(c, 4, 3, padding=1, padding_mode="circular"),
@@ -257,6 +269,27 @@ def test_selective_checkpointing_saves_convolutions(route, layer, x):
         return counter.get_total_flops(), model.weight.grad
 
     assert_unchanged(route, layer, program, x)
+
+
+@pytest.mark.parametrize("name", ["plain", "transposed"])
+def test_a_checkpoint_whose_first_run_alone_is_watched(route, device, x, name):
+    def program(model, x):
+        with FlopCounterMode(display=False):
+            y = checkpoint.checkpoint(model, x, use_reentrant=False)
+        y.sum().backward()
+        return model.weight.grad
+
+    assert_unchanged(route, LAYERS[name]().to(device), program, x)
+
+
+def test_compiled_autograd(route, device, x):
+    def program(model, x):
+        loss = model(x.requires_grad_()).square().sum()
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend="eager")):
+            loss.backward()
+        return x.grad, model.weight.grad
+
+    assert_unchanged(route, LAYERS["plain"]().to(device), program, x)
 
 
 @pytest.mark.parametrize("name", ["plain", "transposed"])

@@ -19,7 +19,7 @@ _thread = threading.local()
 
 @functools.cache
 def _empty_parameter(device: torch.device) -> Tensor:
-    return torch.empty(0, device=device, dtype=torch.float32, requires_grad=True)
+    return torch.empty(0, 0, device=device, dtype=torch.float32, requires_grad=True)
 
 
 def _copies(device: torch.device) -> _Copies:

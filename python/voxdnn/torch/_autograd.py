@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
 from .. import _options
 from .._geometry import is_channels_last
@@ -117,7 +116,7 @@ def _in_layout(gradient: Tensor, channels_last: bool) -> Tensor:
 
 
 def _has_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
-    return len(shape) > 3 and is_channels_last(shape, strides)
+    return len(shape) > 3 and (is_channels_last(shape, strides) or strides[1] < strides[-1])
 
 
 def _gradients(ctx: Any, gradient: Tensor) -> list[Tensor | None]:
@@ -153,7 +152,7 @@ def _can_fuse(call: Call, x: Tensor, y: Tensor) -> bool:
     return call.task.multiplier is None and not _needs_gradient((x, y)) and are_plain((x, y))
 
 
-class VoxdnnConvolution(_SingleLevelFunction):
+class VoxdnnConvolution(torch.autograd.Function):
     """A node of one level's graph. Its backward pass keeps the forward pass's options."""
 
     @staticmethod
@@ -161,6 +160,9 @@ class VoxdnnConvolution(_SingleLevelFunction):
         a, b, bias, residual, call, run, is_dual = arguments
         output: Tensor = run(call, a, b, bias, residual)
         needs_a, needs_b = ctx.needs_input_grad[:2]
+        if torch._C._autograd._top_saved_tensors_default_hooks(False):
+            needs_a = needs_b = True  # A checkpoint may repeat the call on PyTorch's function.
+        ctx.set_materialize_grads(is_dual)
         ctx.save_for_backward(a if needs_b else None, b if needs_a else None)
         if is_dual:
             ctx.save_for_forward(a, b)
@@ -171,6 +173,8 @@ class VoxdnnConvolution(_SingleLevelFunction):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:
+        if gradients[0] is None:
+            return (None,) * len(ctx.needs_input_grad)
         with torch._C.DisableTorchFunction():  # A saved input may be of a subclass.
             return *_options.call_under(ctx.options, _gradients, ctx, *gradients), None, None, None
 
@@ -182,4 +186,5 @@ class VoxdnnConvolution(_SingleLevelFunction):
             return _linear_pass(ctx.call, da, b, dbias, dresidual) + _linear_pass(ctx.call, a, db)
 
 
-_record: Callable[..., Tensor] = VoxdnnConvolution.apply  # type: ignore[attr-defined]
+_record: Callable[..., Tensor] = super(torch.autograd.Function, VoxdnnConvolution).apply
+"""`apply` without its detour through torch.func, which has been dealt with by then."""

@@ -41,7 +41,7 @@ class Call(NamedTuple):
 
 def new_output(shape: Shape, channels_last: bool, like: Tensor) -> Tensor:
     layout = memory_format(len(shape), channels_last)
-    return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=layout)
+    return torch.empty(*shape, dtype=like.dtype, device=like.device, memory_format=layout)
 
 
 _Described = tuple[torch.device, torch.dtype, int, torch.Size, tuple[int, ...]]

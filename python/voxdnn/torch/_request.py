@@ -51,9 +51,9 @@ def _check_sizes(x: Shape, w: Shape, frames: Shape | None, geometry: Geometry) -
     if any(size == 0 for size in (x[1], *sizes, *w)):
         raise ValueError("input, weight: only the batch may be empty")
     for size, before, after, code in zip(sizes, *geometry[2:5], strict=True):
-        mode = _geometry.PADDING_MODES[code]
-        if mode in ("reflect", "circular") and max(before, after) > size - (mode == "reflect"):
-            raise ValueError(f"padding: {max(before, after)} is too wide for {mode} on {size}")
+        mode, width = _geometry.PADDING_MODES[code], max(before, after)
+        if (mode == "reflect" and width >= size) or (mode == "circular" and width > size):
+            raise ValueError(f"padding: {width} is too wide for {mode} on an axis of {size}")
 
 
 def _new_call(x: Shape, w: Shape, frames: Shape | None, *fields: Any) -> Call:

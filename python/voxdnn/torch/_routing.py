@@ -90,7 +90,7 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
     """What keeps the operator from a call whose tensors are not plain."""
     if torch.onnx.is_in_onnx_export():
         return "ONNX export"
-    if torch._C._is_tracing():
+    if not torch.compiler.is_compiling() and torch._C._is_tracing():
         return "TorchScript"
     for tensor in tensors:
         if tensor is None:
