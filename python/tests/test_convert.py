@@ -148,6 +148,13 @@ def test_inductor(device):
     assert_near(results(torch.compile(model, fullgraph=True), x), results(model, x))
 
 
+def test_inductors_tangent(device):
+    model = convert(nn.Conv3d(1, 1, 1, bias=False, device=device))
+    nn.init.constant_(model.weight, 3)
+    x = torch.ones(1, 1, 2, 2, 2, device=device)
+    assert (torch.compile(lambda x: torch.func.jvp(model, (x,), (x,))[1])(x) == 3).all()
+
+
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("name", ["plain", "reflect", "transposed", "standardised"])
 def test_export(name, strict):

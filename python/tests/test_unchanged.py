@@ -180,11 +180,6 @@ def test_program(route, layer, x, name):
             assert_reaches_voxdnn(model, x)
 
 
-def test_inductors_tangent(route, device, x):
-    layer = LAYERS["plain"]().to(device)
-    assert_unchanged(route, layer, lambda m, x: torch.compile(tangent_of(m))(x), x)
-
-
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_onnx_export(route, dynamo, tmp_path):
     pytest.importorskip("onnxscript")

@@ -1,6 +1,7 @@
 """Errors that can be caught both as PyTorch's type and as ours."""
 
 import functools
+from typing import Any
 
 
 class OptionsError(ValueError):
@@ -13,7 +14,7 @@ def _joined(ours: type, theirs: type) -> type:
     return type(ours.__name__, (ours, theirs), members)
 
 
-def error_of_both(ours: type, theirs: type, message: str) -> Exception:
+def error_of_both(ours: Any, theirs: Any, message: str) -> Exception:
     ours = TypeError if issubclass(ours, TypeError) else ValueError
     error: Exception = (theirs if issubclass(theirs, ours) else _joined(ours, theirs))(message)
     return error
