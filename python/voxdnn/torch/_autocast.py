@@ -29,7 +29,7 @@ def _copies(device: torch.device) -> _Copies:
     if copies is None:
         copies, saved = _Copies(), list[Any]()
         hooks = torch.autograd.graph.saved_tensors_hooks(saved.append, _empty_parameter)
-        with torch.inference_mode(False), torch.enable_grad(), hooks:
+        with torch.enable_grad(), hooks:
             torch.linalg.vecdot(_empty_parameter(device), _empty_parameter(device))
         saved[0].copies, _thread.copies = copies, weakref.ref(copies)
     return copies
@@ -40,14 +40,14 @@ def _shared_copy(weight: Tensor, dtype: torch.dtype) -> Tensor:
     copies, state = _copies(weight.device), (dtype, weight._version, torch.is_grad_enabled())
     entry = copies.get(id(weight))
     if entry is None or entry[1] != state:
-        entry = copies[id(weight)] = weight, state, weight.to(dtype)
+        entry = copies[id(weight)] = weight, state, weight.to(dtype=dtype)
     return entry[2]
 
 
 def _cast(tensor: Any, dtype: torch.dtype) -> Any:
     if tensor is None or tensor.dtype in (dtype, torch.float64) or not tensor.is_floating_point():
         return tensor
-    return tensor.to(dtype)
+    return tensor.to(dtype=dtype)
 
 
 def cast(tensors: Sequence[Any], device_type: str, are_plain: bool) -> tuple[Any, ...]:

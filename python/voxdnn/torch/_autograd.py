@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import DispatchKey, DispatchKeySet
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
@@ -18,7 +19,9 @@ from .._planning import Task, W, Y
 from . import _autocast, _steps
 from ._launch import INPUT_ROLES, Call, compute
 from ._layout import memory_format
-from ._operator import AUTOCAST_KEYS, are_plain, dispatch, kernel_for
+from ._operator import are_plain, dispatch, kernel_for
+
+_AUTOCAST_KEYS = DispatchKeySet(DispatchKey.AutocastCPU) | DispatchKeySet(DispatchKey.AutocastCUDA)
 
 
 def _needs_gradient(tensors: Sequence[Tensor | None]) -> bool:
@@ -44,7 +47,7 @@ def _as_autocast_asks(call: Call, tensors: Sequence[Any], plain: bool) -> Sequen
 @kernel_for("AutocastCPU", "AutocastCUDA")
 def _(call: Call, *tensors: Any) -> Tensor:
     cast = _as_autocast_asks(call, tensors, are_plain(tensors))
-    with torch._C._ExcludeDispatchKeyGuard(AUTOCAST_KEYS):
+    with torch._C._ExcludeDispatchKeyGuard(_AUTOCAST_KEYS):
         return dispatch(call, *cast)
 
 
@@ -52,7 +55,8 @@ def convolve(call: Call, tensors: Sequence[Any], plain: bool) -> Tensor:
     """One pass. `plain` is what `are_plain` says of the tensors."""
     if not plain:
         return dispatch(call, *tensors)
-    tensors = _as_autocast_asks(call, tensors, True)
+    if torch._C._is_any_autocast_enabled():
+        tensors = _as_autocast_asks(call, tensors, True)
     if not _needs_gradient(tensors):
         return compute(call, *tensors)
     if _has_steps(call, tensors):

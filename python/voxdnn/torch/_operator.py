@@ -6,14 +6,13 @@ on a graph that was captured before them. Those for autocast and derivatives are
 A call's tensors are a, b, bias, residual, scale and frames.
 """
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C import DispatchKey, DispatchKeySet
+from torch._C import _has_storage
 from torch._compile import _disable_dynamo
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import register_flop_formula
@@ -106,15 +105,11 @@ def _(info: Any, in_dims: Sequence[Any], *arguments: Any) -> tuple[Tensor, int]:
     return torch.stack(results)[: info.batch_size], 0
 
 
-def _keys(*names: str) -> DispatchKeySet:
-    return functools.reduce(
-        DispatchKeySet.__or__, (DispatchKeySet(getattr(DispatchKey, name)) for name in names)
-    )
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 
-AUTOCAST_KEYS = _keys("AutocastCPU", "AutocastCUDA")
-_ORDINARY = AUTOCAST_KEYS | _keys("CPU", "CUDA", "Meta", "AutogradCPU", "ADInplaceOrView")
-_EXTRAORDINARY_BITS = ~_ORDINARY.raw_repr()
+def has_own_dispatch(kind: Any) -> bool:
+    return kind.__torch_dispatch__ is not Tensor.__torch_dispatch__
 
 
 def are_plain(tensors: Sequence[Tensor | None]) -> bool:
@@ -128,6 +123,20 @@ def are_plain(tensors: Sequence[Tensor | None]) -> bool:
     ):
         return False
     for tensor in tensors:
-        if tensor is not None and torch._C._dispatch_keys(tensor).raw_repr() & _EXTRAORDINARY_BITS:
+        if tensor is None:
+            continue
+        if type(tensor) not in PLAIN_TYPES:
+            if not isinstance(tensor, Tensor):
+                raise TypeError(
+                    f"input, weight, bias: must be tensors, not {type(tensor).__name__}"
+                )
+            if has_own_dispatch(type(tensor)):
+                return False
+        if (
+            tensor.is_neg()
+            or tensor._is_zerotensor()
+            or tensor.is_nested
+            or not _has_storage(tensor)
+        ):
             return False
     return True

@@ -13,11 +13,11 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ._errors import error_of_both
 from ._launch import DEVICES, DTYPES
+from ._operator import PLAIN_TYPES, has_own_dispatch
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PLAIN_TYPES = (type(None), Tensor, torch.nn.Parameter)
-_TRACED_TYPES = (*_PLAIN_TYPES, FakeTensor, FunctionalTensor)
+_TRACED_TYPES = (*PLAIN_TYPES, FakeTensor, FunctionalTensor)
 
 
 def never_compiled_alone(function: Function) -> Function:
@@ -32,7 +32,11 @@ def never_compiled_alone(function: Function) -> Function:
 def _has_subclass(values: Iterable[Any]) -> bool:
     """Whether one has a __torch_function__ that has yet to see the call."""
     for value in values:
-        if type(value) not in _PLAIN_TYPES and hasattr(value, "__torch_function__"):
+        if (
+            value is not None
+            and type(value) not in PLAIN_TYPES
+            and hasattr(value, "__torch_function__")
+        ):
             disabled = torch._C._disabled_torch_function_impl
             if type(value).__torch_function__ is not disabled:
                 return bool(torch._C._is_torch_function_enabled())
@@ -96,7 +100,7 @@ def obstacle(tensors: Sequence[Any]) -> str | None:
         if tensor is None:
             continue
         kind = type(tensor)
-        if kind not in _TRACED_TYPES and kind.__torch_dispatch__ is not Tensor.__torch_dispatch__:
+        if not isinstance(tensor, Tensor) or (kind not in _TRACED_TYPES and has_own_dispatch(kind)):
             return f"a {kind.__name__}"
         if tensor.layout != torch.strided or tensor.is_nested:
             return "a tensor that is not strided"
