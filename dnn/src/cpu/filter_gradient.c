@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cpu/threads.h"
+#include "cpu/totals.h"
 
 enum { BLOCK_BYTES = 24 << 10, BLOCK_STEPS = 256, WANTED_TASKS = 32, MOST_SHARED = 16 << 20 };
 
@@ -74,8 +75,8 @@ static vox_tile y_tile(const vox_gradient *p, const int64_t size[VOX_AXES], void
     return tile;
 }
 
-/* The positions whose panel of y stays in the first-level cache while all items pass it. Summing
- * by such blocks also keeps the rounding errors of a long sum small. */
+/* The positions whose panel of y stays in the first-level cache while all items pass it. They
+ * make one part of a sum. */
 static int64_t block_steps(const vox_gradient *p) {
     return vox_min(BLOCK_STEPS, BLOCK_BYTES / (panel_width(p) * p->geometry.kernels->real_size));
 }
@@ -108,6 +109,9 @@ static block lay_out(vox_gradient *p) {
     p->scratch.steps = vox_reserve(end, (positions + VOX_MAX_ITEMS) * offset);
     p->scratch.sums = vox_reserve(end, slice_bytes(p));
     p->scratch.residual = vox_reserve(end, vox_has(g, VOX_RESIDUAL) ? b.elements * real : 0);
+    const int64_t parts =
+        vox_box_count(g, &p->tiling, 0, VOX_AXES - 1) * vox_ceil_div(positions, block_steps(p));
+    p->scratch.totals = vox_reserve(end, parts > VOX_MOST_PARTS ? slice_bytes(p) : 0);
     return b;
 }
 
@@ -144,7 +148,7 @@ static vox_estimate estimate(void *candidate) {
         .cycles = blocks * (summing + storing + (double)(slices - 1) * per_slice),
         .tasks = blocks * (double)slices,
         .scratch_bytes = p->scratch.end,
-        .cached_bytes = p->scratch.end,
+        .cached_bytes = p->scratch.totals,
         .shared_bytes = slices > 1 ? (int64_t)(blocks * bytes) * slices : 0,
     };
 }
@@ -208,27 +212,34 @@ static void *shared_sums(const job *j, int64_t block_number, int64_t slice) {
            (block_number * p->slices + slice) * slice_bytes(p);
 }
 
-static void multiply_panels(const vox_gradient *p, const block *b, vox_product all, int64_t count) {
-    const vox_geometry *g = &p->geometry;
-    const int64_t width = panel_width(p), steps = block_steps(p);
-    vox_product part = all;
-    for (int64_t at = 0; at < count; at += width)
-        for (int64_t step = 0; step < all.step_count; step += steps) {
-            part.scattered = vox_real_at(g, all.scattered, panel_dim(p) == VOX_GROUP ? at : 0);
-            part.packed = vox_real_at(g, all.packed, step * p->y_pitch + at);
-            part.sums = vox_real_at(g, all.sums, at / width * b->panel_pitch);
-            part.steps = all.steps + step;
-            part.step_count = vox_min(steps, all.step_count - step);
-            part.add = all.add || step > 0;
-            p->shape->run(&part);
-        }
-}
-
 static bool owns_bias(const vox_geometry *g, const vox_box *box) {
     return vox_has(g, VOX_BIAS) && box->first[VOX_CHANNEL] == 0;
 }
 
-static void add_box(const job *j, const vox_box *box, const block *b, char *scratch, bool add) {
+/* Adds steps `first` to `end` of a box's product, and of the bias gradient. */
+static void add_steps(const vox_gradient *p, const vox_box *box, const block *b,
+                      const vox_product *all, int64_t first, int64_t end) {
+    const vox_geometry *g = &p->geometry;
+    const int64_t width = panel_width(p), steps = block_steps(p), count = box->size[panel_dim(p)];
+    vox_product part = *all;
+    for (int64_t at = 0; at < count; at += width)
+        for (int64_t step = first; step < end; step += steps) {
+            part.scattered = vox_real_at(g, all->scattered, panel_dim(p) == VOX_GROUP ? at : 0);
+            part.packed = vox_real_at(g, all->packed, step * p->y_pitch + at);
+            part.sums = vox_real_at(g, all->sums, at / width * b->panel_pitch);
+            part.steps = all->steps + step;
+            part.step_count = vox_min(steps, end - step);
+            part.add = all->add || step > 0;
+            p->shape->run(&part);
+        }
+    for (int64_t step = first; owns_bias(g, box) && step < end; step += steps)
+        g->kernels->add_rows(vox_real_at(g, all->sums, p->sum_elements),
+                             vox_real_at(g, all->packed, step * p->y_pitch),
+                             vox_min(steps, end - step), p->y_pitch, count, all->add || step > 0);
+}
+
+static void add_box(const job *j, const vox_box *box, const block *b, char *scratch,
+                    vox_totals *totals) {
     const vox_gradient *p = j->plan;
     const vox_geometry *g = &p->geometry;
     const vox_tile y = y_tile(p, box->size, scratch + p->scratch.y);
@@ -246,15 +257,14 @@ static void add_box(const job *j, const vox_box *box, const block *b, char *scra
         .sums = b->sums.data,
         .item_pitch = b->item_pitch,
         .sum_pitch = b->sum_pitch,
-        .add = add,
+        .add = totals->parts > 0,
         .multiplier = g->problem->multiplier,
     };
-    multiply_panels(p, b, product, box->size[panel_dim(p)]);
-    for (int64_t step = 0; owns_bias(g, box) && step < product.step_count; step += BLOCK_STEPS)
-        g->kernels->add_rows(vox_real_at(g, b->sums.data, p->sum_elements),
-                             vox_real_at(g, y.data, step * p->y_pitch),
-                             vox_min(BLOCK_STEPS, product.step_count - step), p->y_pitch,
-                             box->size[panel_dim(p)], add || step > 0);
+    const int64_t count = product.step_count, part = block_steps(p);
+    for (int64_t first = 0, end; first < count; first = end) {
+        end = first + part * vox_take_parts(totals, vox_ceil_div(count - first, part));
+        add_steps(p, box, b, &product, first, vox_min(end, count));
+    }
 }
 
 static void store_block(const job *j, const vox_box *box, const block *b, char *scratch) {
@@ -292,10 +302,14 @@ static void sum_slice(const void *context, int64_t task, int slot) {
     block b = place_block(j, number, &box, scratch);
     if (p->slices > 1) b.sums.data = shared_sums(j, number, slice);
     vox_list_offsets(&b.items, (int64_t *)(scratch + p->scratch.items));
+    const vox_kernels *kernels = p->geometry.kernels;
+    vox_totals totals = {kernels, b.sums.data, scratch + p->scratch.totals,
+                         slice_bytes(p) / kernels->real_size};
     for (int64_t at = first; at < end; at++) {
         vox_place_box(&p->geometry, &p->tiling, 0, VOX_AXES - 1, at, &box);
-        add_box(j, &box, &b, scratch, at > first);
+        add_box(j, &box, &b, scratch, &totals);
     }
+    vox_settle_totals(&totals);
     if (p->slices == 1) store_block(j, &box, &b, scratch);
 }
 

@@ -17,7 +17,7 @@ typedef struct vox_gradient {
     int64_t slices;
     int slots;
     struct {
-        int64_t window, y, items, steps, sums, residual, end;
+        int64_t window, y, items, steps, sums, residual, totals, end;
     } scratch; /* offsets in bytes */
 } vox_gradient;
 

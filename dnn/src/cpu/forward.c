@@ -95,12 +95,12 @@ static int64_t window_bytes(const vox_forward *p) {
 }
 
 /* A chunk's packed filter only passes through the cache, and x in place stays there if several
- * panels of a product read it. */
+ * panels of a product read it. The totals are seldom touched. */
 static int64_t cached_bytes(const vox_forward *p) {
     const bool rereads_x =
         !p->window.elements && p->shape && p->tiling.size[VOX_FILTER] > p->panel_width;
-    return p->scratch.end - (p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0) +
-           (rereads_x ? window_bytes(p) : 0);
+    return p->scratch.end - (p->scratch.lookahead - p->scratch.totals) -
+           (p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0) + (rereads_x ? window_bytes(p) : 0);
 }
 
 static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
@@ -118,6 +118,8 @@ static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     p->scratch.spare = vox_reserve(end, p->spare_bytes);
     const int64_t packed = p->packs_in_tasks ? packed_bytes(p) : 0;
     p->scratch.packed = vox_reserve(end, packed);
+    const int64_t parts = p->parts * vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
+    p->scratch.totals = vox_reserve(end, parts > VOX_MOST_PARTS ? tile : 0);
     p->scratch.lookahead =
         vox_reserve(end, p->pauses ? vox_lookahead_bytes(g, window_bytes(p) + tile + packed) : 0);
 }
@@ -364,6 +366,8 @@ static void run_task(const void *context, int64_t number, int slot) {
             vox_region_of(task.operands, VOX_Y, &task.box, &task.sums.tile).memory;
         memcpy(task.sums.tile.pitch, g->stride[VOX_Y], sizeof task.sums.tile.pitch);
     }
+    task.totals = (vox_totals){g->kernels, task.sums.tile.data, scratch + p->scratch.totals,
+                               task.sums.rows * task.sums.row_pitch};
     const int64_t chunks = vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         vox_place_box(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL, chunk, &task.box);
@@ -372,6 +376,7 @@ static void run_task(const void *context, int64_t number, int slot) {
         if (p->packs_in_tasks) pack_chunk(&task);
         p->method->compute(&task);
     }
+    vox_settle_totals(&task.totals);
     if (has_epilogue(g)) apply_epilogue(&task, scratch);
     if (!p->writes_y) vox_store_box(task.operands, VOX_Y, &task.box, &task.sums.tile);
 }

@@ -6,6 +6,7 @@
 
 #include "cpu/lookahead.h"
 #include "cpu/tiling.h"
+#include "cpu/totals.h"
 
 /* A tile of sums, which the epilogue sees as rows of whole vectors. */
 typedef struct vox_sums {
@@ -35,6 +36,7 @@ typedef struct vox_forward {
     vox_window window;
     int64_t window_slack; /* reals past its end that lanes of no use may read */
     int64_t spare_bytes;  /* the method's own scratch memory */
+    int64_t parts;        /* the most that one chunk takes from the task's totals */
 
     int64_t pauses; /* the times that the kernels look ahead in one chunk */
 
@@ -44,7 +46,7 @@ typedef struct vox_forward {
     int64_t panel_elements;
     int slots;
     struct {
-        int64_t window, sums, residual, scale, bias, spare, packed, lookahead, end;
+        int64_t window, sums, residual, scale, bias, spare, packed, totals, lookahead, end;
     } scratch; /* offsets in bytes */
 } vox_forward;
 
@@ -55,6 +57,7 @@ typedef struct vox_task {
     const void *packed; /* the whole filter, or the box's part */
     void *window, *spare;
     vox_sums sums;
+    vox_totals totals;
     vox_lookahead *lookahead;
 } vox_task;
 

@@ -12,8 +12,9 @@ enum {
     VOX_VECTOR_BYTES = 64,   /* the widest vector, and a cache line */
     VOX_STENCIL_OUTPUTS = 8, /* vectors that a stencil computes at once */
     VOX_STENCIL_TAPS = 7,    /* the longest run of taps that share their loads */
-    VOX_LONGEST_SUM = 768,   /* terms added one after another, to keep within f32's error bound */
     VOX_STRETCH_STEPS = 32,  /* of a product, between prefetches */
+    VOX_CHAIN = 96,          /* terms added in turn, in whole stretches. See totals.h */
+    VOX_PART_TERMS = 768,    /* the most that one call to a kernel may add to a sum */
     VOX_MAX_ITEMS = 9,       /* in any product shape */
 };
 
@@ -158,6 +159,8 @@ typedef struct vox_kernels {
     /* Adds up rows, in order, into `total`. */
     void (*add_rows)(void *total, const void *rows, int64_t count, int64_t pitch, int64_t columns,
                      bool add);
+    /* Adds the sums to the totals, and leaves in them what that rounded off. */
+    void (*carry)(void *totals, void *sums, int64_t count);
 } vox_kernels;
 
 typedef struct vox_instruction_set {

@@ -26,7 +26,7 @@ bool vox_can_read_rows(const vox_geometry *geometry, int dim) {
         if (geometry->axis[axis].padding != VOX_PAD_ZEROS) return false;
     const int64_t *stride = geometry->stride[VOX_X];
     const int64_t vectors = vox_ceil_div(geometry->size[VOX_CHANNEL], geometry->kernels->lanes);
-    return geometry->taps <= VOX_LONGEST_SUM / vectors && vox_holds_reals(geometry, VOX_X) &&
+    return geometry->taps <= VOX_PART_TERMS / vectors && vox_holds_reals(geometry, VOX_X) &&
            !vox_has(geometry, VOX_FRAMES) && geometry->size[dim] > 1 && stride[dim] == 1 &&
            stride[LAST] > 0;
 }

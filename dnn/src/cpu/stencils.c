@@ -94,6 +94,21 @@ static double stencil_cycles(const vox_forward *p) {
     return fmax(taps * OUTPUTS, loads) / 2 + 0.15 * loads + 2 * runs;
 }
 
+/* A part of a sum is a block of channels, or a few of one channel's runs. */
+typedef struct parts {
+    int64_t channels, runs, per_block, count;
+} parts;
+
+static parts parts_of(const vox_forward *p, int64_t channels) {
+    const int64_t taps = p->geometry.taps;
+    const int64_t runs = vox_count_runs(&p->geometry, p->option, tap_spacing(p));
+    parts cut = {vox_max(VOX_PART_TERMS / taps, 1),
+                 taps > VOX_PART_TERMS ? VOX_PART_TERMS / VOX_STENCIL_TAPS : runs};
+    cut.per_block = vox_ceil_div(runs, cut.runs);
+    cut.count = vox_ceil_div(channels, cut.channels) * cut.per_block;
+    return cut;
+}
+
 static double lay_out(vox_forward *p) {
     const int64_t *size = p->tiling.size, lanes = p->geometry.kernels->lanes;
     p->window = vox_window_of(&p->geometry, rounded(p, size).of,
@@ -105,6 +120,7 @@ static double lay_out(vox_forward *p) {
     p->spare_bytes = 2 * (count + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const double passes =
         (double)(vox_ceil_div(size[VOX_GROUP], p->panel_width) * size[VOX_FILTER]);
+    p->parts = parts_of(p, size[VOX_CHANNEL]).count;
     p->pauses = (int64_t)passes * count;
     return 2 * (double)count +
            passes * (40 + (double)count * (25 + (double)size[VOX_CHANNEL] * stencil_cycles(p)));
@@ -127,56 +143,49 @@ static vox_stencil job_of(const vox_task *task) {
         .item_count = count,
         .data_pitch = it.data_pitch,
         .sum_pitch = it.sum_pitch,
-
         .weight_step = table->weight_step,
-
         .channel_pitch = p->window.tile.pitch[VOX_CHANNEL],
         .taps = p->geometry.taps,
-        .add = task->box.first[VOX_CHANNEL] > 0,
         .lookahead = task->lookahead,
     };
 }
 
-/* Adds up a few channels at a time, or a few of one channel's runs. */
-static void sum_in_parts(const vox_task *task, vox_stencil job) {
+static void add_part(const vox_task *task, vox_stencil *job, const parts *cut, int64_t group,
+                     int64_t filter, int64_t part) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
     const vox_runs *table = p->table;
-    const int64_t channels = task->box.size[VOX_CHANNEL],
-                  block = vox_max(VOX_LONGEST_SUM / g->taps, 1);
-    const int64_t most_runs =
-        g->taps > VOX_LONGEST_SUM ? VOX_LONGEST_SUM / VOX_STENCIL_TAPS : table->total;
-    for (int64_t channel = 0; channel < channels; channel += block) {
-        job.channels = vox_min(block, channels - channel);
-        for (int64_t first = 0; first < table->total; first += most_runs) {
-            job.runs = table->runs + first;
-            for (int64_t length = 0, start = -first; length < VOX_STENCIL_TAPS;
-                 start += table->count[length++])
-                job.run_count[length] = vox_max(
-                    vox_min(start + table->count[length], most_runs) - vox_max(start, 0), 0);
-            g->kernels->stencil[has_group_vectors(p)](&job);
-            job.add = true;
-        }
-        job.data = vox_real_at(g, job.data, block * job.channel_pitch);
-        job.weights = vox_real_at(g, job.weights, block * g->taps);
-    }
+    const int64_t *in = p->window.tile.pitch, *out = task->sums.tile.pitch;
+    const int64_t channel = part / cut->per_block * cut->channels;
+    const int64_t first = part % cut->per_block * cut->runs;
+    job->data = vox_real_at(g, task->window, group * in[VOX_GROUP] + channel * in[VOX_CHANNEL]);
+    job->weights = vox_real_at(g, vox_panel_at(task, group, filter),
+                               (vox_channel_in_panel(task) + channel) * g->taps);
+    job->sums =
+        vox_real_at(g, task->sums.tile.data, group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
+    job->channels = vox_min(cut->channels, task->box.size[VOX_CHANNEL] - channel);
+    job->runs = table->runs + first;
+    for (int64_t length = 0, start = -first; length < VOX_STENCIL_TAPS;
+         start += table->count[length++])
+        job->run_count[length] =
+            vox_max(vox_min(start + table->count[length], cut->runs) - vox_max(start, 0), 0);
+    job->add = task->box.first[VOX_CHANNEL] + part > 0;
+    g->kernels->stencil[has_group_vectors(p)](job);
 }
 
 static void compute(vox_task *task) {
     const vox_forward *p = task->plan;
-    const vox_geometry *g = &p->geometry;
-    const int64_t *out = task->sums.tile.pitch;
+    const int64_t *size = task->box.size;
+    const parts cut = parts_of(p, size[VOX_CHANNEL]);
     vox_load_window(task->operands, &p->window, &task->box, task->window);
     vox_stencil job = job_of(task);
-    for (int64_t group = 0; group < task->box.size[VOX_GROUP]; group += p->panel_width)
-        for (int64_t filter = 0; filter < task->box.size[VOX_FILTER]; filter++) {
-            const void *panel = vox_panel_at(task, group, filter);
-            job.data = vox_real_at(g, task->window, group * p->window.tile.pitch[VOX_GROUP]);
-            job.weights = vox_real_at(g, panel, vox_channel_in_panel(task) * g->taps);
-            job.sums = vox_real_at(g, task->sums.tile.data,
-                                   group * out[VOX_GROUP] + filter * out[VOX_FILTER]);
-            sum_in_parts(task, job);
-        }
+    for (int64_t first = 0, end; first < cut.count; first = end) {
+        end = first + vox_take_parts(&task->totals, cut.count - first);
+        for (int64_t group = 0; group < size[VOX_GROUP]; group += p->panel_width)
+            for (int64_t filter = 0; filter < size[VOX_FILTER]; filter++)
+                for (int64_t part = first; part < end; part++)
+                    add_part(task, &job, &cut, group, filter, part);
+    }
 }
 
 const vox_method vox_position_stencil = {begin,   lay_out, sums_of,

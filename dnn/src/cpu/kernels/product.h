@@ -68,6 +68,16 @@ INLINE void look_at_preview(preview *next) {
     for (; next->at < stop; next->at += VOX_VECTOR_BYTES) prefetch(next->at);
 }
 
+/* Moves a block's sums to memory, so that they start new chains. */
+INLINE void end_chains(vector sums[][MAX_WIDTH], real *ended, bool add, int items, int width) {
+    UNROLLED for (int i = 0; i < items; i++) {
+        UNROLLED for (int j = 0; j < width; j++) {
+            put_sum(ended + (i * width + j) * LANES, sums[i][j], add);
+            sums[i][j] = splat(0);
+        }
+    }
+}
+
 INLINE void product_block(const vox_product *job, int64_t first, preview *next,
                           vox_product_kind kind, int items, int width) {
     const real *scattered[VOX_MAX_ITEMS], *packed = job->packed;
@@ -79,7 +89,10 @@ INLINE void product_block(const vox_product *job, int64_t first, preview *next,
         UNROLLED for (int j = 0; j < width; j++) sums[i][j] = splat(0);
     }
     const int64_t *step = job->steps, *end = step + job->step_count, pitch = job->packed_pitch;
-    do {
+    vector room[REGISTERS];
+    real *ended = (real *)room;
+    __asm__("" : "+r"(ended)); /* or they would compete with the sums for registers */
+    for (int64_t done = 0;;) {
         look_ahead(job->lookahead);
         look_at_preview(next);
         const int64_t *pause = step + vox_min(end - step, VOX_STRETCH_STEPS);
@@ -87,7 +100,19 @@ INLINE void product_block(const vox_product *job, int64_t first, preview *next,
             product_step(sums, scattered, *step, packed, job->multiplier, kind, items, width);
             packed += pitch;
         } while (++step < pause);
-    } while (step < end);
+        if (step == end) break;
+        done += VOX_STRETCH_STEPS;
+        if (done == VOX_CHAIN)
+            end_chains(sums, ended, false, items, width);
+        else if (done % VOX_CHAIN == 0)
+            end_chains(sums, ended, true, items, width);
+    }
+    if (job->step_count > VOX_CHAIN) {
+        UNROLLED for (int i = 0; i < items; i++) {
+            UNROLLED for (int j = 0; j < width; j++) sums[i][j] +=
+                load(ended + (i * width + j) * LANES);
+        }
+    }
     if (kind == VOX_PACKED_VECTORS && job->sum_items) {
         put_in_tensor(job, sums, first, items, width);
         return;
@@ -146,15 +171,5 @@ PRODUCT_SHAPES(DEFINE_PRODUCT)
 #define LIST_PRODUCT(kind, items, width)                                                           \
     {VOX_##kind##_VECTORS, items, width, product_##kind##_##items##x##width},
 static const vox_product_shape product_shapes[] = {PRODUCT_SHAPES(LIST_PRODUCT){0}};
-
-KERNEL void add_rows(void *total, const void *rows, int64_t count, int64_t pitch, int64_t columns,
-                     bool add) {
-    for (int64_t at = 0; at < columns; at += LANES) {
-        vector sum = splat(0);
-        for (int64_t row = 0; row < count; row++)
-            sum += load((const real *)rows + row * pitch + at);
-        put_sum((real *)total + at, sum, add);
-    }
-}
 
 #endif

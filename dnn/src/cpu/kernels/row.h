@@ -5,7 +5,7 @@
 #include "cpu/kernels/stencil.h"
 
 /* Adds the taps of one vector of channels to the stencil that starts `along` the row. */
-INLINE void add_vector(const vox_row *job, vector sums[], const real *weights, int64_t channel,
+INLINE void add_vector(const vox_row *job, chains *sums, const real *weights, int64_t channel,
                        int64_t along, bool careful) {
     const vox_row_run *run = job->runs;
     const int64_t pitch = job->data_pitch, weight_pitch = job->weight_pitch;
@@ -29,7 +29,7 @@ INLINE void prefetch_next_row(const vox_row *job, int64_t channel, int64_t along
             prefetch(data + *run + at);
 }
 
-INLINE void add_any_vector(const vox_row *job, vector sums[], const real *weights, int64_t channel,
+INLINE void add_any_vector(const vox_row *job, chains *sums, const real *weights, int64_t channel,
                            int64_t first, bool prefetching) {
     const int64_t along = job->start + first * job->data_pitch;
     if (prefetching) prefetch_next_row(job, channel, along);
@@ -61,16 +61,17 @@ INLINE void add_lanes(vector sums[VOX_STENCIL_OUTPUTS], real *totals) {
 KERNEL void row_of_groups(const vox_row *job) {
     for (int64_t first = 0; first < job->outputs; first += VOX_STENCIL_OUTPUTS)
         for (int64_t channel = 0; channel < job->channels; channel += LANES) {
-            vector sums[VOX_STENCIL_OUTPUTS];
-            clear(sums);
-            add_any_vector(job, sums, job->weights, channel, first, true);
+            chains sums;
+            clear(&sums);
+            add_any_vector(job, &sums, job->weights, channel, first, true);
+            end_stencil_chains(&sums);
             const int64_t pitch = job->sum_pitch, outputs = job->outputs - first;
             const int64_t lanes = vox_min(job->channels - channel, LANES);
             real *to = (real *)job->sums + first * pitch + channel;
             UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++)
                 prefetch(to + job->next_sums + i * pitch);
             UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) {
-                if (i < outputs) store_first(to + i * pitch, sums[i], lanes);
+                if (i < outputs) store_first(to + i * pitch, sums.ended[i], lanes);
             }
         }
 }
@@ -78,13 +79,14 @@ KERNEL void row_of_groups(const vox_row *job) {
 KERNEL void row_of_channels(const vox_row *job) {
     for (int64_t first = 0; first < job->outputs; first += VOX_STENCIL_OUTPUTS)
         for (int64_t filter = 0; filter < job->filters; filter++) {
-            vector sums[VOX_STENCIL_OUTPUTS];
-            clear(sums);
+            chains sums;
+            clear(&sums);
             for (int64_t channel = 0; channel < job->channels; channel += LANES)
-                add_any_vector(job, sums, (const real *)job->weights + filter * job->filter_pitch,
+                add_any_vector(job, &sums, (const real *)job->weights + filter * job->filter_pitch,
                                channel, first, filter == 0);
             real totals[VOX_STENCIL_OUTPUTS + LANES];
-            add_lanes(sums, totals);
+            end_stencil_chains(&sums);
+            add_lanes(sums.ended, totals);
             real *to = (real *)job->sums + filter * job->sum_filter_pitch;
             for (int64_t i = first; i < vox_min(first + VOX_STENCIL_OUTPUTS, job->outputs); i++)
                 to[i * job->sum_pitch] = totals[i - first];

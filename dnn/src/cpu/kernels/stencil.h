@@ -10,13 +10,31 @@ typedef struct bounds {
     int64_t at, end, lanes;
 } bounds;
 
-INLINE void clear(vector sums[VOX_STENCIL_OUTPUTS]) {
-    UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) sums[i] = splat(0);
+/* A stencil's sums: the chains that are being added to, and all that came before. */
+typedef struct chains {
+    vector sums[VOX_STENCIL_OUTPUTS], ended[VOX_STENCIL_OUTPUTS];
+    int terms; /* in each of the former */
+} chains;
+
+INLINE void clear(chains *c) {
+    UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) c->sums[i] = c->ended[i] = splat(0);
+    c->terms = 0;
+}
+
+/* Leaves the whole sums in `ended`. */
+INLINE void end_stencil_chains(chains *c) {
+    UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++) {
+        c->ended[i] += c->sums[i];
+        c->sums[i] = splat(0);
+    }
+    c->terms = 0;
 }
 
 /* Adds one run of taps. With no limits, all may be read. */
-INLINE void slide(vector sums[], const real *data, int64_t pitch, const real *weights,
+INLINE void slide(chains *c, const real *data, int64_t pitch, const real *weights,
                   int64_t weight_pitch, int taps, bool vector_weights, const bounds *limits) {
+    if (__builtin_expect(c->terms > VOX_CHAIN - taps, 0)) end_stencil_chains(c);
+    c->terms += taps;
     vector weight[VOX_STENCIL_TAPS];
     UNROLLED for (int t = 0; t < taps; t++) weight[t] =
         in_register(operand(weights + t * weight_pitch, vector_weights));
@@ -27,7 +45,7 @@ INLINE void slide(vector sums[], const real *data, int64_t pitch, const real *we
             UNROLLED for (int t = 0; t < taps; t++) {
                 const int output = at - t;
                 if (output >= 0 && output < VOX_STENCIL_OUTPUTS)
-                    sums[output] = multiply_add(value, weight[t], sums[output]);
+                    c->sums[output] = multiply_add(value, weight[t], c->sums[output]);
             }
         }
         data += pitch;
@@ -39,7 +57,7 @@ INLINE void slide(vector sums[], const real *data, int64_t pitch, const real *we
 }
 
 /* Adds all runs of one length, in all channels. */
-INLINE void slide_runs(const vox_stencil *job, vector sums[], const real *data,
+INLINE void slide_runs(const vox_stencil *job, chains *sums, const real *data,
                        const vox_tap_run *first, int taps, bool vector_weights) {
     const int64_t width = vector_weights ? LANES : 1, pitch = job->data_pitch;
     const int64_t weight_pitch = job->weight_step * width;
@@ -57,18 +75,19 @@ INLINE void stencil(const vox_stencil *job, bool vector_weights) {
         const real *data = (const real *)job->data + job->data_items[item];
         const vox_tap_run *runs = job->runs;
         look_ahead(job->lookahead);
-        vector sums[VOX_STENCIL_OUTPUTS];
-        clear(sums);
+        chains sums;
+        clear(&sums);
         UNROLLED for (int taps = 1; taps <= VOX_STENCIL_TAPS; taps++) {
             if (!job->run_count[taps - 1]) continue;
-            slide_runs(job, sums, data, runs, taps, vector_weights);
+            slide_runs(job, &sums, data, runs, taps, vector_weights);
             runs += job->run_count[taps - 1];
         }
+        end_stencil_chains(&sums);
         real *to = (real *)job->sums + job->sum_items[item];
         const int64_t pitch = job->sum_pitch;
         const bool add = job->add;
         UNROLLED for (int i = 0; i < VOX_STENCIL_OUTPUTS; i++)
-            put_sum(to + i * pitch, sums[i], add);
+            put_sum(to + i * pitch, sums.ended[i], add);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "cpu/kernels/move.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/row.h"
+#include "cpu/kernels/sums.h"
 #include "cpu/kernels/transforms.h"
 
 #define KERNEL_TABLE                                                                               \
@@ -14,7 +15,7 @@
         .shapes = product_shapes, .stencil = {stencil_with_scalars, stencil_with_vectors},         \
         .row = {row_of_channels, row_of_groups}, .transform_input = transform_input,               \
         .transform_output = transform_output, .transform_filter = transform_filter,                \
-        .epilogue = epilogue, .add_rows = add_rows,                                                \
+        .epilogue = epilogue, .add_rows = add_rows, .carry = carry,                                \
     }
 
 #endif
