@@ -19,18 +19,13 @@ bool vox_can_write_y(const vox_geometry *geometry) {
     return vox_holds_reals(geometry, VOX_Y) && !has_epilogue(geometry);
 }
 
-/* The groups, filters and channels that are packed together. */
-static const int64_t *packed_size(const vox_forward *p) {
-    return p->packs_in_tasks ? p->tiling.size : p->geometry.size;
-}
-
 static int64_t panels_per_group(const vox_forward *p) {
-    const int64_t filters = packed_size(p)[VOX_FILTER];
+    const int64_t filters = vox_packed_sizes(p)[VOX_FILTER];
     return p->panel_dim == VOX_FILTER ? vox_ceil_div(filters, p->panel_width) : filters;
 }
 
 static int64_t panel_count(const vox_forward *p) {
-    const int64_t groups = packed_size(p)[VOX_GROUP];
+    const int64_t groups = vox_packed_sizes(p)[VOX_GROUP];
     return panels_per_group(p) *
            (p->panel_dim == VOX_GROUP ? vox_ceil_div(groups, p->panel_width) : groups);
 }
@@ -95,12 +90,12 @@ static int64_t window_bytes(const vox_forward *p) {
 }
 
 /* A chunk's packed filter only passes through the cache, and x in place stays there if several
- * panels of a product read it. The totals are seldom touched. */
+ * panels of a product read it. The totals, and most of the guard's memory, are seldom touched. */
 static int64_t cached_bytes(const vox_forward *p) {
     const bool rereads_x =
         !p->window.elements && p->shape && p->tiling.size[VOX_FILTER] > p->panel_width;
-    return p->scratch.end - (p->scratch.lookahead - p->scratch.totals) -
-           (p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0) + (rereads_x ? window_bytes(p) : 0);
+    return p->scratch.totals - (p->packs_in_tasks ? packed_bytes(p) * 7 / 8 : 0) +
+           (rereads_x ? window_bytes(p) : 0);
 }
 
 static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
@@ -118,17 +113,18 @@ static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     p->scratch.spare = vox_reserve(end, p->spare_bytes);
     const int64_t packed = p->packs_in_tasks ? packed_bytes(p) : 0;
     p->scratch.packed = vox_reserve(end, packed);
-    const int64_t parts = p->parts * vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
-    p->scratch.totals = vox_reserve(end, parts > VOX_MOST_PARTS ? tile : 0);
     p->scratch.lookahead =
         vox_reserve(end, p->pauses ? vox_lookahead_bytes(g, window_bytes(p) + tile + packed) : 0);
+    const int64_t parts = p->parts * vox_box_count(g, &p->tiling, VOX_CHANNEL, VOX_CHANNEL);
+    p->scratch.totals = vox_reserve(end, parts > VOX_MOST_PARTS ? tile : 0);
+    p->scratch.guard = vox_reserve(end, p->guard.end);
 }
 
 /* Packing the filter, and reading it for each box of positions. A packed filter is slower to write
  * and to read with each cache that it outgrows. */
 static double filter_cycles(const vox_forward *p, double chunks) {
     static const double per_byte[] = {1.0 / 200, 1.0 / 30, 1.0 / 11};
-    const int64_t *size = packed_size(p);
+    const int64_t *size = vox_packed_sizes(p);
     const double packed = (double)packed_bytes(p);
     const double pass = packed * per_byte[filter_stays_cached(p) ? 0 : packed < 16e6 ? 1 : 2];
     const double weights =
@@ -142,7 +138,7 @@ static vox_estimate estimate(void *candidate) {
     vox_forward *p = candidate;
     const vox_geometry *g = &p->geometry;
     const int64_t *size = p->tiling.size;
-    p->panel_elements = p->method->panel_elements(p, packed_size(p)[VOX_CHANNEL]);
+    p->panel_elements = p->method->panel_elements(p, vox_packed_sizes(p)[VOX_CHANNEL]);
     const double chunk = p->method->lay_out(p) + vox_window_cycles(g, &p->window, size);
     vox_sums sums = p->method->sums(p, size);
     lay_out_scratch(p, &sums);
@@ -231,6 +227,7 @@ void vox_pack_plain(const vox_forward *plan, const vox_operands *operands, const
 
 static vox_tiling packing_pieces(const vox_forward *p) {
     vox_tiling pieces = {.size = {[VOX_GROUP] = 1, 1, PACKED_CHANNELS}};
+    if (p->packs_chunks) pieces.size[VOX_CHANNEL] = p->tiling.size[VOX_CHANNEL];
     pieces.size[p->panel_dim] = p->panel_width;
     return pieces;
 }
@@ -327,7 +324,7 @@ static vox_lookahead look_past_chunk(const vox_task *task, int64_t number, char 
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
     vox_lookahead lines =
-        vox_lookahead_in(scratch + p->scratch.lookahead, p->scratch.end - p->scratch.lookahead);
+        vox_lookahead_in(scratch + p->scratch.lookahead, p->scratch.totals - p->scratch.lookahead);
     if (!lines.room) return lines;
     const int64_t chunk = task->box.first[VOX_CHANNEL] / p->tiling.size[VOX_CHANNEL] + 1;
     vox_box next = task->box;
@@ -358,7 +355,8 @@ static void run_task(const void *context, int64_t number, int slot) {
                      box_of_task(p, number),
                      p->packs_in_tasks ? scratch + p->scratch.packed : j->packed,
                      scratch + p->scratch.window,
-                     scratch + p->scratch.spare};
+                     scratch + p->scratch.spare,
+                     scratch + p->scratch.guard};
     task.sums = p->method->sums(p, task.box.size);
     task.sums.tile.data = scratch + p->scratch.sums;
     if (p->writes_y) {

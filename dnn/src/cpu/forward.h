@@ -15,6 +15,12 @@ typedef struct vox_sums {
     bool channels_last;
 } vox_sums;
 
+/* The scratch memory of Winograd's guard, which starts with two windows of measures. */
+typedef struct vox_guard_layout {
+    vox_window measures, window;
+    int64_t places, items, sum_items, steps, weights, data, earlier_sums, end; /* in bytes */
+} vox_guard_layout;
+
 typedef struct vox_method vox_method;
 
 typedef struct vox_forward {
@@ -29,6 +35,7 @@ typedef struct vox_forward {
     int panel_dim;       /* VOX_FILTER, or VOX_GROUP */
     int64_t panel_width; /* how many of those lie side by side in the packed filter */
     bool writes_y;       /* the sums are y itself */
+    bool packs_chunks;   /* `pack` needs a whole chunk of channels at a time */
     uint32_t attributes;
     char name_suffix[4];
 
@@ -37,6 +44,7 @@ typedef struct vox_forward {
     int64_t window_slack; /* reals past its end that lanes of no use may read */
     int64_t spare_bytes;  /* the method's own scratch memory */
     int64_t parts;        /* the most that one chunk takes from the task's totals */
+    vox_guard_layout guard;
 
     int64_t pauses; /* the times that the kernels look ahead in one chunk */
 
@@ -46,7 +54,7 @@ typedef struct vox_forward {
     int64_t panel_elements;
     int slots;
     struct {
-        int64_t window, sums, residual, scale, bias, spare, packed, totals, lookahead, end;
+        int64_t window, sums, residual, scale, bias, spare, packed, lookahead, totals, guard, end;
     } scratch; /* offsets in bytes */
 } vox_forward;
 
@@ -56,6 +64,7 @@ typedef struct vox_task {
     vox_box box;        /* with the current chunk of channels */
     const void *packed; /* the whole filter, or the box's part */
     void *window, *spare;
+    char *guard;
     vox_sums sums;
     vox_totals totals;
     vox_lookahead *lookahead;
@@ -109,6 +118,11 @@ void vox_release_forward(void *state);
 
 /* True if sums need no more work before they are y. */
 bool vox_can_write_y(const vox_geometry *geometry);
+
+/* The groups, filters and channels that are packed together. */
+static inline const int64_t *vox_packed_sizes(const vox_forward *plan) {
+    return plan->packs_in_tasks ? plan->tiling.size : plan->geometry.size;
+}
 
 /* Where the task's chunk of channels starts in its panels. */
 static inline int64_t vox_channel_in_panel(const vox_task *task) {

@@ -135,6 +135,24 @@ typedef struct vox_filter_transform {
     int64_t point_pitch, channel_pitch;
 } vox_filter_transform;
 
+/* What Winograd's guard has seen of one vector of filters. It starts as zeros. */
+typedef struct vox_survey {
+    char first[VOX_VECTOR_BYTES], largest[VOX_VECTOR_BYTES]; /* of the first piece, and of all */
+    char lack[VOX_VECTOR_BYTES], zeros[VOX_VECTOR_BYTES];
+    bool begun;
+} vox_survey;
+
+/* A run of positions, each to get the sums of |x| and of x^2 over its channels. */
+typedef struct vox_measure {
+    const void *data;
+    int64_t count, pitch, channels, channel_pitch; /* one of the pitches is 1 */
+    void *sizes, *squares;
+} vox_measure;
+
+typedef struct vox_range {
+    double least, most;
+} vox_range;
+
 /* The epilogue, in place, on rows of sums. Channels run along the rows or from row to row. */
 typedef struct vox_epilogue {
     void *sums;
@@ -153,8 +171,17 @@ typedef struct vox_kernels {
     void (*stencil[2])(const vox_stencil *job); /* with scalar weights, and with a vector of them */
     void (*row[2])(const vox_row *job);         /* adding up the channels, and keeping them apart */
     void (*transform_input)(const vox_transform *job);
-    bool (*transform_output)(const vox_transform *job); /* true if all that it wrote is finite */
+    void (*transform_output)(const vox_transform *job);
     void (*transform_filter)(const vox_filter_transform *job);
+    /* Takes a multiple of three vectors. */
+    void (*survey_weights)(vox_survey *survey, const void *weights, int64_t count);
+    double (*needed_spread)(const vox_survey *survey); /* infinite if none will do */
+    void (*measure_positions)(const vox_measure *job);
+    /* Replaces each value with the sum of those at the shifts from it, which are not negative. */
+    void (*add_shifted)(void *values, int64_t count, const int64_t *shifts, int64_t shift_count);
+    /* Replaces the sizes with spreads, and gives the range of those at the rising places. */
+    vox_range (*find_spreads)(void *sizes, const void *squares, const int64_t *places,
+                              int64_t count);
     void (*epilogue)(const vox_epilogue *job);
     /* Adds up rows, in order, into `total`. */
     void (*add_rows)(void *total, const void *rows, int64_t count, int64_t pitch, int64_t columns,

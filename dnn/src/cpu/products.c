@@ -81,9 +81,7 @@ static bool prepare(vox_forward *p) {
     const vox_geometry *g = &p->geometry;
     const int64_t count = p->tiling.unit[VOX_CHANNEL] * g->taps;
     int64_t *steps = p->table = malloc((size_t)count * sizeof *steps);
-    for (int64_t i = 0; steps && i < count; i++)
-        steps[i] = i < g->taps ? vox_numbered_tap_offset(g, &p->window, i)
-                               : steps[i - g->taps] + p->window.tile.pitch[VOX_CHANNEL];
+    if (steps) vox_list_steps(g, &p->window, p->tiling.unit[VOX_CHANNEL], steps);
     return steps;
 }
 

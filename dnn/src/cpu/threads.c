@@ -4,6 +4,9 @@
 #include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "common/error.h"
 
@@ -18,13 +21,28 @@ typedef struct loop {
     _Atomic int64_t next;
 } loop;
 
-static bool is_forked_child;
+static bool is_forked_child, avoids_openmp;
 
 static void note_fork(void) { is_forked_child = true; }
 
-/* OpenMP's threads do not survive a fork, and a child that waited for them would hang, so it works
- * on the calling thread. Another library may have started them before any handle exists. */
+/* True if the kernel says that this process has run `exec` since it was last forked. */
+static bool is_fresh_process(void) {
+    enum { FLAGS_AFTER_NAME = 7, FORKED_WITHOUT_EXEC = 0x40 }; /* see proc_pid_stat(5) */
+    char line[256];
+    FILE *file = fopen("/proc/self/stat", "re");
+    if (!file) return false;
+    line[fread(line, 1, sizeof line - 1, file)] = 0;
+    (void)fclose(file);
+    const char *field = strrchr(line, ')');
+    for (int i = 0; field && i < FLAGS_AFTER_NAME; i++) field = strchr(field + 1, ' ');
+    return field && !(strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
+}
+
+/* OpenMP's threads do not survive a fork, and a child that waited for them would hang. Any library
+ * may have started them. A child forked from here on works on the calling thread, and one that was
+ * forked before this library was loaded starts threads of its own. */
 __attribute__((constructor)) static void watch_forks(void) {
+    avoids_openmp = !is_fresh_process();
     pthread_atfork(NULL, NULL, note_fork);
 }
 
@@ -70,11 +88,35 @@ static void work(void *shared, int slot) {
     fesetenv(&own);
 }
 
+typedef struct worker {
+    loop *loop;
+    int slot;
+    pthread_t thread;
+} worker;
+
+static void *run_worker(void *own) {
+    work(((worker *)own)->loop, ((worker *)own)->slot);
+    return NULL;
+}
+
+/* The threads that do start take all the tasks. */
+static void work_on_new_threads(loop *l) {
+    worker workers[MOST_THREADS];
+    int started = 0;
+    for (; started + 1 < l->workers; started++) {
+        workers[started] = (worker){l, started + 1};
+        if (pthread_create(&workers[started].thread, NULL, run_worker, &workers[started])) break;
+    }
+    work(l, 0);
+    for (int i = 0; i < started; i++) pthread_join(workers[i].thread, NULL);
+}
+
 static int thread_count(const vox_cpu *cpu) {
     const int wanted =
         (int)vox_min(cpu->threads ? cpu->threads : omp_get_max_threads(), MOST_THREADS);
     if (cpu->parallel_for) return wanted;
-    return is_forked_child || omp_in_parallel() ? 1 : possible_team(wanted);
+    if (is_forked_child || omp_in_parallel()) return 1;
+    return avoids_openmp ? wanted : possible_team(wanted);
 }
 
 void vox_run_tasks(const vox_cpu *cpu, int64_t count, int slots, vox_task_function *function,
@@ -88,6 +130,10 @@ void vox_run_tasks(const vox_cpu *cpu, int64_t count, int slots, vox_task_functi
     fegetenv(&l.arithmetic);
     if (cpu->parallel_for) {
         cpu->parallel_for(cpu->runtime, l.workers, work, &l);
+        return;
+    }
+    if (avoids_openmp) {
+        work_on_new_threads(&l);
         return;
     }
     /* The whole team even for few tasks: libgomp would end the other threads, and start them anew

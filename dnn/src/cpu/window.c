@@ -95,6 +95,13 @@ int64_t vox_numbered_tap_offset(const vox_geometry *geometry, const vox_window *
     return offset;
 }
 
+void vox_list_steps(const vox_geometry *geometry, const vox_window *window, int64_t channels,
+                    int64_t *steps) {
+    for (int64_t i = 0; i < channels * geometry->taps; i++)
+        steps[i] = i < geometry->taps ? vox_numbered_tap_offset(geometry, window, i)
+                                      : steps[i - geometry->taps] + window->tile.pitch[VOX_CHANNEL];
+}
+
 vox_walk vox_output_walk(const vox_window *window, const int64_t size[VOX_AXES]) {
     vox_walk walk = {.rank = VOX_AXES};
     memcpy(walk.count, size, VOX_AXES * sizeof *size);
@@ -154,19 +161,6 @@ static vox_region region_of_piece(const vox_operands *operands, const piece *p) 
         for (int axis = 0; axis < VOX_AXES; axis++) region.stride[axis] *= p->step[axis];
     }
     return region;
-}
-
-vox_region vox_input_under(const vox_operands *operands, const vox_box *output,
-                           const int64_t tap[VOX_AXES]) {
-    piece p = {VOX_X, *output};
-    for (int axis = 0; axis < VOX_AXES && p.role != ZEROS; axis++) {
-        const vox_axis *a = &operands->geometry->axis[axis];
-        const stretch s =
-            source_of(a, output->first[axis] * a->stride + tap[axis] * a->dilation - a->pad);
-        if (s.role != VOX_X) p.role = s.role;
-        p.source.first[axis] = s.first;
-    }
-    return region_of_piece(operands, &p);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): one level for each axis

@@ -46,16 +46,16 @@ int64_t vox_tap_offset(const vox_geometry *geometry, const vox_window *window, i
 int64_t vox_numbered_tap_offset(const vox_geometry *geometry, const vox_window *window,
                                 int64_t tap);
 
+/* Lists the offsets of all taps of one channel after another. */
+void vox_list_steps(const vox_geometry *geometry, const vox_window *window, int64_t channels,
+                    int64_t *steps);
+
 /* The offsets of a box's outputs. */
 vox_walk vox_output_walk(const vox_window *window, const int64_t size[VOX_AXES]);
 
 /* Fills `scratch` with the box's window and returns it, or returns the place in x. */
 void *vox_load_window(const vox_operands *operands, const vox_window *window, const vox_box *box,
                       void *scratch);
-
-/* The channels that one tap of a box's first output reads, in x, the frames or the padding. */
-vox_region vox_input_under(const vox_operands *operands, const vox_box *output,
-                           const int64_t tap[VOX_AXES]);
 
 double vox_window_cycles(const vox_geometry *geometry, const vox_window *window,
                          const int64_t size[VOX_DIMS]);

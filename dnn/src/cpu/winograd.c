@@ -6,13 +6,12 @@
  * such as a few frames of video, skipping the planes of padding saves as much as transforming
  * would.
  *
- * A transform can overflow where the direct sum would not, and turns Inf into NaN. Outputs that
- * come out other than finite are therefore computed again, directly. */
+ * Sums that the transforms would spoil are computed directly: see winograd_guard.h. */
 #include "cpu/winograd.h"
 
 #include <string.h>
 
-#include "naive/values.cuh"
+#include "cpu/winograd_guard.h"
 
 enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, POINTS = 16, MOST_DEPTH_TAPS = 16, MOST_SHALLOW = 8 };
 enum { FEWEST_CHANNELS = 3, FEWEST_TERMS = 24 };
@@ -38,24 +37,28 @@ static int64_t direct_taps(const vox_forward *p) {
     return transforms_depth(p) ? 1 : p->geometry.axis[DEPTH].taps;
 }
 
-/* A panel is [point][chunk][direct tap][channel][filter]. */
+/* A panel is [point][chunk][direct tap][channel][filter], then the guard's figures. */
 static int64_t filter_points(const vox_forward *p) {
     return transforms_depth(p) ? 4 * POINTS : POINTS;
 }
 
+static int64_t point_elements(const vox_forward *p, int64_t channels) {
+    return vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
+}
+
 static int64_t panel_elements(const vox_forward *p, int64_t channels) {
-    return filter_points(p) *
-           vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
+    return filter_points(p) * point_elements(p, channels) + vox_guard_elements(p, channels);
 }
 
 static int64_t filter_point_pitch(const vox_forward *p) {
-    return p->panel_elements / filter_points(p);
+    return point_elements(p, vox_packed_sizes(p)[VOX_CHANNEL]);
 }
 
 static void begin(vox_forward *p) {
     const vox_geometry *g = &p->geometry;
     p->shape = vox_choose_shape(g->kernels, VOX_PACKED_VECTORS, g->size[VOX_FILTER], 24);
     p->panel_width = vox_panel_width(g->kernels, p->shape);
+    p->packs_chunks = true;
 
     /* The sizes settle the chunks of channels, and those of 1 which axes are the finest. */
     p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
@@ -126,6 +129,7 @@ static double lay_out(vox_forward *p) {
     vox_box box;
     const vox_geometry loaded = geometry_of_window(p, &t, &box);
     p->window = vox_window_of(&loaded, box.size, VOX_CHANNEL_VECTORS);
+    vox_lay_out_guard(p, t.box.size);
     p->spare_bytes = POINTS * (t.data_pitch + t.product_pitch) * kernels->real_size +
                      (t.count + steps + 2LL * VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 3.9 : 3);
@@ -139,30 +143,18 @@ static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     return vox_interleaved_sums(p, tiles_of(p, size).box.size, 0);
 }
 
-void vox_load_piece(const vox_operands *operands, const vox_box *box, const vox_tile *tile) {
-    const vox_kernels *kernels = operands->geometry->kernels;
-    if (box->size[VOX_FILTER] < kernels->lanes)
-        memset(tile->data, 0,
-               (size_t)(box->size[VOX_CHANNEL] * tile->pitch[VOX_CHANNEL] * kernels->real_size));
-    if (box->size[VOX_FILTER] > 0) vox_load_box(operands, VOX_W, box, tile);
-}
-
-/* Transforms a few channels of one vector of filters, in a chunk of `chunk` channels. */
-static void pack_piece(const vox_forward *p, const vox_operands *operands, const vox_box *box,
-                       int64_t chunk, void *points) {
+static void transform_piece(const vox_forward *p, const vox_box *box, const vox_tile *tile,
+                            void *panel, int64_t start, int64_t done, int64_t channels) {
     const vox_geometry *g = &p->geometry;
-    _Alignas(VOX_VECTOR_BYTES) char taps[VOX_PIECE_TAPS * VOX_VECTOR_BYTES];
-    vox_tile tile = {taps, .pitch[VOX_FILTER] = 1};
-    tile.pitch[VOX_CHANNEL] = vox_lay_out_axes(&tile, box->size, g->kernels->lanes);
-    vox_load_piece(operands, box, &tile);
     for (int64_t tap = 0; tap < direct_taps(p); tap++)
         g->kernels->transform_filter(&(vox_filter_transform){
-            .taps = vox_real_at(g, taps, tap * tile.pitch[DEPTH]),
+            .taps = vox_real_at(g, tile->data, tap * tile->pitch[DEPTH]),
             .channels = box->size[VOX_CHANNEL],
-            .taps_pitch = tile.pitch[VOX_CHANNEL],
+            .taps_pitch = tile->pitch[VOX_CHANNEL],
             .depth = transforms_depth(p) ? 3 : 1,
             .width = 3,
-            .points = vox_real_at(g, points, tap * chunk * p->panel_width),
+            .points = vox_real_at(
+                g, panel, (start * direct_taps(p) + tap * channels + done) * p->panel_width),
             .point_pitch = filter_point_pitch(p),
             .channel_pitch = p->panel_width,
         });
@@ -170,23 +162,9 @@ static void pack_piece(const vox_forward *p, const vox_operands *operands, const
 
 static void pack(const vox_forward *p, const vox_operands *operands, const vox_box *box,
                  void *panel, int64_t start) {
-    const vox_geometry *g = &p->geometry;
-    const int64_t lanes = g->kernels->lanes, most = VOX_PIECE_TAPS / g->taps;
-    vox_box part = *box;
-    for (int64_t done = 0; done < box->size[VOX_CHANNEL]; done += part.size[VOX_CHANNEL]) {
-        const int64_t channel = part.first[VOX_CHANNEL] = box->first[VOX_CHANNEL] + done;
-        const int64_t within = channel % p->tiling.size[VOX_CHANNEL];
-        const int64_t chunk =
-            vox_min(p->tiling.size[VOX_CHANNEL], g->size[VOX_CHANNEL] - (channel - within));
-        const int64_t row = (start + done - within) * direct_taps(p) + within;
-        part.size[VOX_CHANNEL] =
-            vox_min(most, vox_min(box->size[VOX_CHANNEL] - done, chunk - within));
-        for (int64_t filter = 0; filter < p->panel_width; filter += lanes) {
-            vox_narrow_box(&part, box, VOX_FILTER, filter, lanes);
-            pack_piece(p, operands, &part, chunk,
-                       vox_real_at(g, panel, row * p->panel_width + filter));
-        }
-    }
+    vox_tile tile = {.pitch[VOX_FILTER] = 1};
+    tile.pitch[VOX_CHANNEL] = vox_lay_out_axes(&tile, box->size, p->geometry.kernels->lanes);
+    vox_pack_guarded(p, operands, box, panel, start, tile, transform_piece);
 }
 
 /* How each depth point is made of the four planes of data, and enters the two of outputs. */
@@ -218,8 +196,8 @@ static void transform_window(const vox_task *task, const tiles *t, int point) {
     }
 }
 
-/* Adds one panel's products to the sums. Returns true if those are all finite. */
-static bool transform_products(const vox_task *task, const tiles *t, int point, int64_t filter,
+/* Adds one panel's products to the sums. */
+static void transform_products(const vox_task *task, const tiles *t, int point, int64_t filter,
                                void *products) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
@@ -234,16 +212,14 @@ static bool transform_products(const vox_task *task, const tiles *t, int point, 
                          .channels = p->panel_width,
                          .point_pitch = t->product_pitch,
                          .tile_pitch = p->panel_width};
-    bool finite = true;
     for (int64_t plane = 0; plane < t->box.size[0] * t->planes; plane++) {
         const int64_t at = plane * tile_depth(p) * pitch[DEPTH] + filter;
         for (int i = 0; i < 2; i++)
             job.plane[i] =
                 sign[i] ? vox_real_at(g, task->sums.tile.data, at + i * pitch[DEPTH]) : NULL;
         job.points = vox_real_at(g, products, plane * t->in_plane * p->panel_width);
-        finite &= g->kernels->transform_output(&job);
+        g->kernels->transform_output(&job);
     }
-    return finite;
 }
 
 /* Each plane of outputs takes only the taps that meet data. */
@@ -285,39 +261,6 @@ static void multiply_points(const vox_task *task, const tiles *t, vox_product jo
     }
 }
 
-/* Stops at the first NaN, so that data full of them costs little. */
-static double direct_sum(const vox_operands *operands, const vox_box *output) {
-    const vox_geometry *g = operands->geometry;
-    vox_box tap = *output;
-    double sum = 0;
-    for (int64_t number = 0; number < g->taps && !isnan(sum); number++) {
-        vox_tap_indices(g, number, tap.first);
-        const vox_region x = vox_input_under(operands, output, tap.first);
-        const vox_region w = vox_region_of(operands, VOX_W, &tap, &x.tile);
-        for (int64_t channel = 0; channel < g->size[VOX_CHANNEL] && !isnan(sum); channel++)
-            sum += vox_load(x.memory, (int)x.dtype, channel * x.stride[VOX_CHANNEL]) *
-                   vox_load(w.memory, (int)w.dtype, channel * w.stride[VOX_CHANNEL]);
-    }
-    return sum;
-}
-
-void vox_recompute_non_finite(const vox_task *task) {
-    const vox_box *box = &task->box;
-    if (box->first[VOX_CHANNEL] + box->size[VOX_CHANNEL] < task->plan->geometry.size[VOX_CHANNEL])
-        return;
-    const int real = (int)vox_real_dtype(&task->plan->geometry);
-    for (int64_t number = 0; number < vox_volume(box->size) * box->size[VOX_FILTER]; number++) {
-        vox_box output = {0};
-        int64_t at = 0, rest = number;
-        for (int dim = VOX_FILTER; dim >= 0; rest /= box->size[dim--]) {
-            output.first[dim] = box->first[dim] + rest % box->size[dim];
-            at += rest % box->size[dim] * task->sums.tile.pitch[dim];
-        }
-        if (!isfinite(vox_load(task->sums.tile.data, real, at)))
-            vox_store(task->sums.tile.data, real, at, direct_sum(task->operands, &output));
-    }
-}
-
 /* The product at the first point. The scratch memory holds the data's points, the products' and
  * the lists of offsets, in that order. */
 static vox_product first_product(const vox_task *task, const tiles *t) {
@@ -355,15 +298,16 @@ static void compute(vox_task *task) {
     operands.geometry = &loaded;
     vox_load_window(&operands, &p->window, &window_box, task->window);
     const vox_product product = first_product(task, &t);
-    bool finite = true;
-    for (int point = 0; point < (transforms_depth(p) ? 4 : 1); point++) {
+    const vox_guard guard = vox_begin_guard(task, t.skipped_planes);
+    for (int point = 0; guard.any_transformed && point < (transforms_depth(p) ? 4 : 1); point++) {
         transform_window(task, &t, point);
         for (int64_t filter = 0; filter < box->size[VOX_FILTER]; filter += p->panel_width) {
+            if (!vox_wants_transforms(&guard, filter)) continue;
             multiply_points(task, &t, product, point, filter);
-            finite &= transform_products(task, &t, point, filter, product.sums);
+            transform_products(task, &t, point, filter, product.sums);
         }
     }
-    if (!finite) vox_recompute_non_finite(task);
+    vox_end_guard(&guard);
 }
 
 static const vox_method method = {begin, lay_out, sums_of, NULL, compute, panel_elements, pack};

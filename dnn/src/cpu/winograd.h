@@ -19,10 +19,4 @@ static inline bool vox_suits_winograd(const vox_axis *axis) {
     return axis->taps == 3 && axis->stride == 1 && axis->dilation == 1;
 }
 
-/* Fills a tile of VOX_PIECE_TAPS vectors with a box of at most one vector of filters. */
-void vox_load_piece(const vox_operands *operands, const vox_box *box, const vox_tile *tile);
-
-/* After the task's last chunk, computes its non-finite sums again, directly. */
-void vox_recompute_non_finite(const vox_task *task);
-
 #endif

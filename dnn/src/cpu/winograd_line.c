@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cpu/winograd.h"
+#include "cpu/winograd_guard.h"
 
 enum { POINTS = 4 };
 
@@ -20,16 +21,24 @@ static int axis_of(const vox_forward *p) { return vox_winograd_line_axis(&p->geo
 
 static int64_t direct_taps(const vox_forward *p) { return p->geometry.taps / 3; }
 
-/* A panel is [point][channel][direct tap][filter]. */
+static int64_t point_elements(const vox_forward *p, int64_t channels) {
+    return vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
+}
+
+/* A panel is [point][channel][direct tap][filter], then the guard's figures. */
 static int64_t panel_elements(const vox_forward *p, int64_t channels) {
-    return POINTS *
-           vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
+    return POINTS * point_elements(p, channels) + vox_guard_elements(p, channels);
+}
+
+static int64_t filter_point_pitch(const vox_forward *p) {
+    return point_elements(p, vox_packed_sizes(p)[VOX_CHANNEL]);
 }
 
 static void begin(vox_forward *p) {
     const vox_geometry *g = &p->geometry;
     p->shape = vox_choose_shape(g->kernels, VOX_PACKED_VECTORS, g->size[VOX_FILTER], 24);
     p->panel_width = vox_panel_width(g->kernels, p->shape);
+    p->packs_chunks = true;
     p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
     p->tiling.unit[axis_of(p)] = 2;
     p->tiling.most[VOX_GROUP] = 1;
@@ -91,6 +100,7 @@ static double lay_out(vox_forward *p) {
     const int64_t panels = vox_ceil_div(t.count[VOX_FILTER], p->panel_width);
     p->window = vox_window_of(&p->geometry, t.box.size, order_of(p, t.count));
     p->window_slack = kernels->lanes;
+    vox_lay_out_guard(p, t.box.size);
     p->spare_bytes = POINTS * (l.data_pitch + l.product_pitch) * kernels->real_size +
                      (items + VOX_MAX_ITEMS) * (int64_t)sizeof(int64_t);
     p->pauses = POINTS * panels * vox_count_stretches(p->shape->items, items, steps);
@@ -117,33 +127,30 @@ static bool prepare(vox_forward *p) {
     return true;
 }
 
+static void transform_piece(const vox_forward *p, const vox_box *box, const vox_tile *tile,
+                            void *panel, int64_t start, int64_t done, int64_t channels) {
+    (void)channels;
+    const vox_geometry *g = &p->geometry;
+    g->kernels->transform_filter(&(vox_filter_transform){
+        .taps = tile->data,
+        .channels = box->size[VOX_CHANNEL] * direct_taps(p),
+        .taps_pitch = 3LL * g->kernels->lanes,
+        .depth = 1,
+        .width = 1,
+        .points = vox_real_at(g, panel, (start + done) * direct_taps(p) * p->panel_width),
+        .point_pitch = filter_point_pitch(p),
+        .channel_pitch = p->panel_width,
+    });
+}
+
 static void pack(const vox_forward *p, const vox_operands *operands, const vox_box *box,
                  void *panel, int64_t start) {
-    const vox_geometry *g = &p->geometry;
-    const int64_t lanes = g->kernels->lanes, taps = direct_taps(p);
-    const int64_t most = VOX_PIECE_TAPS / g->taps;
-    _Alignas(VOX_VECTOR_BYTES) char weights[VOX_PIECE_TAPS * VOX_VECTOR_BYTES];
-    vox_tile tile = {weights, .pitch[VOX_FILTER] = 1};
+    const int64_t lanes = p->geometry.kernels->lanes;
+    vox_tile tile = {.pitch[VOX_FILTER] = 1};
     vox_lay_out_axes(&tile, box->size, 3 * lanes);
     tile.pitch[axis_of(p)] = lanes;
-    tile.pitch[VOX_CHANNEL] = g->taps * lanes;
-    vox_box part = *box;
-    for (int64_t done = 0; done < box->size[VOX_CHANNEL]; done += most)
-        for (int64_t filter = 0; filter < p->panel_width; filter += lanes) {
-            vox_narrow_box(&part, box, VOX_CHANNEL, done, most);
-            vox_narrow_box(&part, box, VOX_FILTER, filter, lanes);
-            vox_load_piece(operands, &part, &tile);
-            g->kernels->transform_filter(&(vox_filter_transform){
-                .taps = weights,
-                .channels = part.size[VOX_CHANNEL] * taps,
-                .taps_pitch = 3 * lanes,
-                .depth = 1,
-                .width = 1,
-                .points = vox_real_at(g, panel, (start + done) * taps * p->panel_width + filter),
-                .point_pitch = p->panel_elements / POINTS,
-                .channel_pitch = p->panel_width,
-            });
-        }
+    tile.pitch[VOX_CHANNEL] = p->geometry.taps * lanes;
+    vox_pack_guarded(p, operands, box, panel, start, tile, transform_piece);
 }
 
 /* A last vector may run on into what follows, which is written later. */
@@ -168,8 +175,8 @@ static void transform_window(const vox_task *task, const tiles *t) {
         }
 }
 
-/* Adds one panel's products to the sums. Returns true if those are all finite. */
-static bool transform_products(const vox_task *task, const tiles *t, int64_t filter,
+/* Adds one panel's products to the sums. */
+static void transform_products(const vox_task *task, const tiles *t, int64_t filter,
                                void *products) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
@@ -183,13 +190,11 @@ static bool transform_products(const vox_task *task, const tiles *t, int64_t fil
                          .channels = p->panel_width,
                          .point_pitch = ((const layout *)p->table)->product_pitch,
                          .tile_pitch = p->panel_width};
-    bool finite = true;
     for (int64_t outer = 0; outer < t->outer; outer++) {
         job.plane[0] = vox_real_at(g, task->sums.tile.data, outer * pitch[axis - 1] + filter);
         job.points = vox_real_at(g, products, outer * t->count[axis] * t->inner * p->panel_width);
-        finite &= g->kernels->transform_output(&job);
+        g->kernels->transform_output(&job);
     }
-    return finite;
 }
 
 static void compute(vox_task *task) {
@@ -199,7 +204,8 @@ static void compute(vox_task *task) {
     tiles t = tiles_of(p, task->box.size);
     memcpy(t.box.first, task->box.first, sizeof t.box.first);
     vox_load_window(task->operands, &p->window, &t.box, task->window);
-    transform_window(task, &t);
+    const vox_guard guard = vox_begin_guard(task, 0);
+    if (guard.any_transformed) transform_window(task, &t);
     void *products = vox_real_at(g, task->spare, POINTS * l->data_pitch);
     int64_t *items = vox_real_at(g, products, POINTS * l->product_pitch);
     const vox_walk walk = vox_output_walk(&l->point, t.count);
@@ -212,9 +218,9 @@ static void compute(vox_task *task) {
                        .sum_pitch = g->kernels->lanes,
                        .lookahead = task->lookahead};
     const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
-    const int64_t pitch = p->panel_elements / POINTS;
-    bool finite = true;
+    const int64_t pitch = filter_point_pitch(p);
     for (int64_t filter = 0; filter < t.count[VOX_FILTER]; filter += p->panel_width) {
+        if (!vox_wants_transforms(&guard, filter)) continue;
         for (int64_t point = 0; point < POINTS; point++) {
             job.scattered = vox_real_at(g, task->spare, point * l->data_pitch);
             job.packed = vox_real_at(g, vox_panel_at(task, 0, filter), start + point * pitch);
@@ -222,9 +228,9 @@ static void compute(vox_task *task) {
             job.sums = vox_real_at(g, products, point * l->product_pitch);
             p->shape->run(&job);
         }
-        finite &= transform_products(task, &t, filter, products);
+        transform_products(task, &t, filter, products);
     }
-    if (!finite) vox_recompute_non_finite(task);
+    vox_end_guard(&guard);
 }
 
 const vox_method vox_winograd_line = {begin,   lay_out,        sums_of, prepare,

@@ -30,6 +30,11 @@ VOX_INLINE void vox_add_term(vox_sum *sum, double term) {
     sum->magnitude += fabs(term);
 }
 
+/* What was rounded off is NaN beside a value that is not finite. */
+VOX_INLINE double vox_whole_sum(const vox_sum *sum) {
+    return sum->lost - sum->lost == 0 ? sum->value + sum->lost : sum->value;
+}
+
 /* `a` picks the row of a multiplier's table, and `b` the column. */
 VOX_INLINE double vox_times(const vox_conv *conv, double a, double b) {
     return conv->table ? vox_table_product(conv->table, (float)a, (float)b) : a * b;
@@ -193,7 +198,7 @@ VOX_INLINE vox_sum vox_reference_sum(const vox_conv *conv, const vox_place *plac
     if (conv->pass == VOX_FORWARD) vox_sum_forward(conv, place->at, &sum);
     if (conv->pass == VOX_BACKWARD_DATA) vox_sum_data_gradient(conv, place->at, &sum);
     if (conv->pass == VOX_BACKWARD_FILTER) vox_sum_filter_gradient(conv, place, &sum);
-    if (sum.lost - sum.lost == 0) sum.value += sum.lost;
+    sum.value = vox_whole_sum(&sum);
     return sum;
 }
 

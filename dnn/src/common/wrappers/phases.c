@@ -31,8 +31,6 @@ typedef struct phase_table {
     axis_phases axis[3];
 } phase_table;
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 static shape place_phase(const vox_problem *problem, int axis, const axis_phases *along,
                          int64_t number, phase *placed) {
     const int64_t stride = problem->stride[axis], reach = number + problem->pad_before[axis];
@@ -57,7 +55,7 @@ static shape place_phase(const vox_problem *problem, int axis, const axis_phases
 }
 
 static void list_phases(const vox_problem *problem, int axis, axis_phases *along) {
-    const int64_t divisor = common_divisor(problem->stride[axis], problem->dilation[axis]);
+    const int64_t divisor = vox_common_divisor(problem->stride[axis], problem->dilation[axis]);
     *along = (axis_phases){
         .count = (int)vox_min(problem->stride[axis], problem->operand[VOX_X].size[2 + axis]),
         .tap_step = problem->stride[axis] / divisor,

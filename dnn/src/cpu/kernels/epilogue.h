@@ -25,8 +25,6 @@ INLINE vector exp_negative(vector x) {
     return select_lanes((words)(x < -87.F), splat(0), polynomial(rest, taylor, 8) * power);
 }
 
-INLINE vector magnitude(vector v) { return (vector)((words)v & 0x7fffffff); }
-
 INLINE vector silu(vector v) {
     const vector e = exp_negative(-magnitude(v));
     return select_lanes((words)(v < 0), v * e, v) / (1 + e);

@@ -88,8 +88,9 @@ KERNEL void row_of_channels(const vox_row *job) {
             end_stencil_chains(&sums);
             add_lanes(sums.ended, totals);
             real *to = (real *)job->sums + filter * job->sum_filter_pitch;
-            for (int64_t i = first; i < vox_min(first + VOX_STENCIL_OUTPUTS, job->outputs); i++)
-                to[i * job->sum_pitch] = totals[i - first];
+            UNROLLED for (int64_t i = 0; i < VOX_STENCIL_OUTPUTS; i++) {
+                if (first + i < job->outputs) to[(first + i) * job->sum_pitch] = totals[i];
+            }
         }
 }
 

@@ -7,6 +7,7 @@
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/row.h"
 #include "cpu/kernels/sums.h"
+#include "cpu/kernels/survey.h"
 #include "cpu/kernels/transforms.h"
 
 #define KERNEL_TABLE                                                                               \
@@ -15,7 +16,9 @@
         .shapes = product_shapes, .stencil = {stencil_with_scalars, stencil_with_vectors},         \
         .row = {row_of_channels, row_of_groups}, .transform_input = transform_input,               \
         .transform_output = transform_output, .transform_filter = transform_filter,                \
-        .epilogue = epilogue, .add_rows = add_rows, .carry = carry,                                \
+        .survey_weights = survey_weights, .needed_spread = needed_spread,                          \
+        .measure_positions = measure_positions, .add_shifted = add_shifted,                        \
+        .find_spreads = find_spreads, .epilogue = epilogue, .add_rows = add_rows, .carry = carry,  \
     }
 
 #endif

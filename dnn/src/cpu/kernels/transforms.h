@@ -78,11 +78,10 @@ KERNEL void transform_input(const vox_transform *given) {
         }
 }
 
-/* A tile has four rows of `across` points, 4 or 1. Gives zero, or NaN if it wrote something that is
- * not finite. */
-INLINE vector output_tile(const vox_transform *job, int64_t at, const real *points, int across) {
+/* A tile has four rows of `across` points, 4 or 1. */
+INLINE void output_tile(const vox_transform *job, int64_t at, const real *points, int across) {
     const int width = (across + 1) / 2;
-    vector v[16], check = splat(0);
+    vector v[16];
     UNROLLED for (int i = 0; i < 4 * across; i++) v[i] = load(points + i * job->point_pitch);
     UNROLLED for (int64_t i = 0; i < across / 4 * 4; i++) outputs_of_points(v + 4 * i, 1);
     UNROLLED for (int i = 0; i < width; i++) outputs_of_points(v + i, across);
@@ -93,31 +92,26 @@ INLINE vector output_tile(const vox_transform *job, int64_t at, const real *poin
             real *to = (real *)job->plane[plane] + at + i / width * job->pitch[0] +
                        i % width * job->pitch[1];
             const vector before = job->add[plane] ? load(to) : splat(0);
-            const vector value = multiply_add(sign, v[i / width * across + i % width], before);
-            store(to, value);
-            check = multiply_add(value, splat(0), check);
+            store(to, multiply_add(sign, v[i / width * across + i % width], before));
         }
     }
-    return check;
 }
 
-INLINE vector output_tiles(vox_transform job, int across) {
-    vector check = splat(0);
+INLINE void output_tiles(vox_transform job, int across) {
     const real *points = job.points;
     for (int64_t row = 0; row < job.tiles[0]; row++)
         for (int64_t column = 0; column < job.tiles[1]; column++, points += job.tile_pitch) {
             const int64_t at = 2 * row * job.pitch[0] + job.tile_width * column * job.pitch[1];
             for (int64_t channel = 0; channel < job.channels; channel += LANES)
-                check += output_tile(&job, at + channel, points + channel, across);
+                output_tile(&job, at + channel, points + channel, across);
         }
-    return check;
 }
 
-KERNEL bool transform_output(const vox_transform *job) {
-    const vector check = job->tile_width == 1 ? output_tiles(*job, 1) : output_tiles(*job, 4);
-    for (int lane = 0; lane < LANES; lane++)
-        if (check[lane] != 0) return false;
-    return true;
+KERNEL void transform_output(const vox_transform *job) {
+    if (job->tile_width == 1)
+        output_tiles(*job, 1);
+    else
+        output_tiles(*job, 4);
 }
 
 /* Depth point `point` of a channel's taps, as 3x3 values in the corner of 4x4. */

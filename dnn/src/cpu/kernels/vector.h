@@ -20,12 +20,14 @@
 #define VECTOR_BYTES 64
 #define REGISTERS 32
 #define FUSED(a, b, c) BY_TYPE(_mm512_fmadd_ps, _mm512_fmadd_pd)(a, b, c)
+#define LARGER(a, b) BY_TYPE(_mm512_max_ps, _mm512_max_pd)(a, b)
 #elif defined(ISA_AVX2)
 #include <immintrin.h>
 #define TARGET __attribute__((target("avx2,fma")))
 #define VECTOR_BYTES 32
 #define REGISTERS 16
 #define FUSED(a, b, c) BY_TYPE(_mm256_fmadd_ps, _mm256_fmadd_pd)(a, b, c)
+#define LARGER(a, b) BY_TYPE(_mm256_max_ps, _mm256_max_pd)(a, b)
 #elif defined(ISA_NEON)
 #include <arm_neon.h>
 #define TARGET
@@ -102,6 +104,17 @@ INLINE words select_words(words mask, words a, words b) { return (mask & a) | (~
 INLINE vector select_lanes(words mask, vector a, vector b) {
     return (vector)select_words(mask, (words)a, (words)b);
 }
+
+/* Gives b if a is NaN. */
+INLINE vector larger(vector a, vector b) {
+#ifdef LARGER
+    return LARGER(a, b);
+#else
+    return select_lanes((words)(a > b), a, b);
+#endif
+}
+
+INLINE vector magnitude(vector value) { return (vector)((words)value & ~(words)splat(-(real)0)); }
 
 /* These touch the first `count` elements alone. The other lanes load as zero. */
 #if defined(ISA_AVX512)
