@@ -70,6 +70,7 @@ endif()
 add_test(NAME hard_cases_huge COMMAND test_hard_cases CONFIGURATIONS huge)
 set_tests_properties(hard_cases_huge PROPERTIES ENVIRONMENT VOXDNN_TEST_HUGE=1 LABELS huge)
 
+add_dependencies(test_cpu voxdnn_shared)
 if(TARGET voxdnn_command)
   add_dependencies(test_command voxdnn_command)
 endif()

@@ -1,5 +1,6 @@
 /* What the harness leaves out on the CPU: every instruction set, paths that random problems seldom
  * take, equal bits from any threads, and survival where OpenMP alone would hang or exit. */
+#include <dlfcn.h>
 #include <fenv.h>
 #include <pthread.h>
 #include <signal.h>
@@ -97,9 +98,13 @@ static void run_into(double *to) {
     ck_assert_ptr_null(vox_arena_download(&arena, plan, to));
 }
 
+static bool has_the_same_bits(void) {
+    return memcmp(results, expected, (size_t)arena.count * sizeof *results) == 0;
+}
+
 static bool gives_the_same_bits(void) {
     run_into(results);
-    return memcmp(results, expected, (size_t)arena.count * sizeof *results) == 0;
+    return has_the_same_bits();
 }
 
 /* Leaves the result of one thread in `expected`. */
@@ -184,25 +189,59 @@ START_TEST(runs_within_the_callers_parallel_region) {
 }
 END_TEST
 
-/* The parent's threads are the library's own, or another's from before any handle existed. */
-START_TEST(runs_in_a_forked_child) {
+static void use_openmp(void) {
     int team = 0;
 #pragma omp parallel num_threads(4) reduction(+ : team)
     team++;
     ck_assert_int_eq(team, 4);
-    if (_i) open_case(problems[0]);
-    if (_i) ck_assert(gives_the_same_bits());
+}
+
+static void assert_in_child(bool (*holds)(void)) {
     const pid_t child = fork();
     if (!child) {
         (void)signal(SIGALRM, SIG_DFL);
         alarm(60);
-        if (!_i) open_case(problems[0]);
-        _exit(!gives_the_same_bits());
+        _exit(!holds());
     }
     int status = -1;
     waitpid(child, &status, 0);
     ck_assert_int_eq(status, 0);
+}
+
+static bool opens_and_runs(void) {
+    open_case(problems[0]);
+    return gives_the_same_bits();
+}
+
+/* The parent's threads are the library's own, or another's from before any handle existed. */
+START_TEST(runs_in_a_forked_child) {
+    use_openmp();
+    if (_i) ck_assert(opens_and_runs());
+    assert_in_child(_i ? gives_the_same_bits : opens_and_runs);
     if (_i) close_case();
+}
+END_TEST
+
+#define LOADED(name) ((__typeof__(&(name)))dlsym(library, #name))
+
+/* The shared library is a second copy, which has seen nothing of the fork. */
+static bool loads_and_runs(void) {
+    void *library = dlopen(VOX_BINARY_DIR "/libvoxdnn.so", RTLD_NOW | RTLD_LOCAL);
+    const vox_buffers buffers = vox_arena_upload(&arena, plan);
+    vox_handle *own_handle;
+    vox_plan *own_plan;
+    return library && !LOADED(vox_handle_create)("cpu", &own_handle) &&
+           !LOADED(vox_cpu_set_threads)(own_handle, 4) &&
+           !LOADED(vox_plan_create)(own_handle, &arena.problem, NULL, &own_plan) &&
+           !LOADED(vox_plan_run)(own_plan, &buffers, NULL) &&
+           !vox_arena_download(&arena, plan, results) && has_the_same_bits();
+}
+
+START_TEST(runs_when_loaded_after_a_fork) {
+    use_openmp();
+    open_case(problems[0]);
+    assert_in_child(loads_and_runs);
+    close_case();
 }
 END_TEST
 
@@ -231,6 +270,7 @@ Suite *vox_test_suite(void) {
     tcase_add_test(tests, runs_when_no_thread_can_start);
     tcase_add_test(tests, runs_within_the_callers_parallel_region);
     tcase_add_loop_test(tests, runs_in_a_forked_child, 0, 2);
+    tcase_add_test(tests, runs_when_loaded_after_a_fork);
     tcase_add_test(tests, bad_settings_are_named);
     return suite;
 }

@@ -17,6 +17,7 @@ static void offer_slivers(vox_query *query, const vox_problem *problem) {
 START_TEST(every_small_geometry_is_right) {
     static const char *const policies[][2] = {{"pass=bwd_data", "turned/naive,phases/naive"},
                                               {"pass=bwd_data", "slivers/naive,naive"},
+                                              {"pass=bwd_data", "columns/naive,turned/naive"},
                                               {"pass=fwd", "slivers/naive,naive"}};
     vox_handle *handle = vox_test_handle("cpu");
     vox_algorithm slivers = vox_split;
@@ -54,6 +55,26 @@ START_TEST(corners_are_right_over_the_tuned_children) {
     };
     vox_handle *handle = vox_test_handle(vox_test_devices[_i]);
     for (int i = 0; i < COUNT(cases); i++) vox_assert_right(handle, cases[i][0], cases[i][1]);
+    vox_handle_destroy(handle);
+}
+END_TEST
+
+START_TEST(strides_with_many_phases_get_a_tuned_pick) {
+    static const char *const layers[] = {
+        "c=1,k=34,in=3328,filter=1024,stride=256",
+        "n=2,c=6,k=40,groups=2,in=70x80,filter=35x4,stride=33x2,pad=3,layout=ndhwc,mode=convolve,"
+        "bias=yes,residual=yes,activation=relu,dtype=f16",
+        "c=2,k=64,in=30x30x30,filter=5x5x5,stride=7,dilation=4,pad=2,dtype=f64",
+        "c=2,k=32,in=400,filter=80,stride=40,pad=20,padding=reflect",
+    };
+    vox_handle *handle = vox_test_handle("cpu");
+    for (int i = 0; i < COUNT(layers); i++) {
+        char text[256];
+        snprintf(text, sizeof text, "%s,pass=bwd_data", layers[i]);
+        const char *pick = vox_pick(handle, text, vox_options_default());
+        ck_assert_msg(!strstr(pick, "naive"), "%s on %s", pick, text);
+        vox_assert_right(handle, text, "auto");
+    }
     vox_handle_destroy(handle);
 }
 END_TEST
@@ -135,8 +156,9 @@ END_TEST
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("wrappers");
     const vox_test_cases cases = vox_test_both_cases(suite);
-    tcase_add_loop_test(cases.cpu, every_small_geometry_is_right, 0, 3);
+    tcase_add_loop_test(cases.cpu, every_small_geometry_is_right, 0, 4);
     tcase_add_test(cases.cpu, a_transposed_convolution_gets_its_output_sizes);
+    tcase_add_test(cases.cpu, strides_with_many_phases_get_a_tuned_pick);
     vox_test_on_both(cases, corners_are_right_over_the_tuned_children);
     vox_test_on_both(cases, equal_samples_give_equal_bits_in_any_batch);
     return suite;
