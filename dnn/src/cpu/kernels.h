@@ -15,6 +15,7 @@ enum {
     VOX_STRETCH_STEPS = 32,  /* of a product, between prefetches */
     VOX_CHAIN = 96,          /* terms added in turn, in whole stretches. See totals.h */
     VOX_PART_TERMS = 768,    /* the most that one call to a kernel may add to a sum */
+    VOX_SHIFTED_VECTORS = 8, /* that add_shifted takes at a time */
     VOX_MAX_ITEMS = 9,       /* in any product shape */
 };
 

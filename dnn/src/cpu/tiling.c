@@ -6,7 +6,8 @@
 
 enum {
     MOST_POSITIONS = 1 << 17,
-    MOST_SCRATCH = 40 << 20, /* for all threads together */
+    MOST_SCRATCH = 40 << 20, /* for all threads together, if there are to be several */
+    MOST_FOR_ONE = 256 << 20,
     FEWEST_SLOTS = 4,
     SMALL_SIDE = 4,
     SMALL_ROW = 32,
@@ -163,11 +164,11 @@ static void offer_with_slots(const vox_offers *offers, vox_variant *variant, vox
 
 void vox_offer_tiled(vox_offers *offers, vox_variant variant, const vox_tiling *tiling,
                      vox_estimate estimate) {
-    if (estimate.scratch_bytes > MOST_SCRATCH) return;
+    if (estimate.scratch_bytes > MOST_FOR_ONE) return;
     for (int dim = 0; dim < VOX_DIMS; dim++) variant.choice[dim] = (int32_t)tiling->size[dim];
     variant.attributes |= VOX_REPRODUCIBLE;
     const int64_t threads = vox_max(offers->geometry->cpu->base.info.processors, FEWEST_SLOTS);
-    const int64_t room = MOST_SCRATCH / estimate.scratch_bytes;
+    const int64_t room = vox_max(MOST_SCRATCH / estimate.scratch_bytes, 1);
     offer_with_slots(offers, &variant, estimate,
                      (int64_t)fmin(estimate.tasks, (double)vox_min(threads, room)));
     if (offers->cheapest.seconds && offers->cheapest.seconds <= variant.seconds) return;
@@ -179,7 +180,7 @@ void vox_finish_offers(vox_offers *offers) {
     vox_variant *variant = &offers->cheapest;
     if (!variant->seconds)
         vox_refuse(offers->query, "needs the data under one output to fit in %d MiB",
-                   MOST_SCRATCH >> 20);
+                   MOST_FOR_ONE >> 20);
     if (variant->choice[VOX_CHOICE_SLOTS] <= 1) return;
     const size_t length = strlen(variant->name);
     (void)snprintf(variant->name + length, sizeof variant->name - length, "_serial");

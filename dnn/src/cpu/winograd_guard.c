@@ -61,7 +61,9 @@ void vox_lay_out_guard(vox_forward *plan, const int64_t size[VOX_DIMS]) {
     l->measures = vox_window_of(g, one_channel, VOX_PLANAR);
     l->window = vox_window_of(g, size, vox_order_for_scalars(g, size));
     l->end = 0;
-    vox_reserve(&l->end, (2 * l->measures.elements + g->kernels->lanes) * real);
+    vox_reserve(&l->end,
+                (2 * l->measures.elements + (int64_t)VOX_SHIFTED_VECTORS * g->kernels->lanes) *
+                    real);
     l->places = vox_reserve(&l->end, list);
     l->items = vox_reserve(&l->end, list);
     l->sum_items = vox_reserve(&l->end, list);

@@ -84,14 +84,22 @@ INLINE void add_value(vector value, vector *sizes, vector *squares) {
 /* Up to LANES positions that have their channels last. */
 INLINE void measure_interleaved(const vox_measure *job, const real *data, int64_t count,
                                 vector *sizes, vector *squares) {
+    enum { AT_ONCE = LANES < 4 ? LANES : 4 };
     const int64_t rest = job->channels % LANES, whole = job->channels - rest;
     vector own_sizes[LANES], own_squares[LANES];
-    UNROLLED for (int64_t i = 0; i < LANES; i++) {
-        const real *at = data + vox_min(i, count - 1) * job->pitch;
-        own_sizes[i] = own_squares[i] = splat(0);
+    UNROLLED for (int64_t first = 0; first < LANES; first += AT_ONCE) {
+        const real *at[AT_ONCE];
+        vector *some_sizes = own_sizes + first, *some_squares = own_squares + first;
+        UNROLLED for (int64_t i = 0; i < AT_ONCE; i++) {
+            at[i] = data + vox_min(first + i, count - 1) * job->pitch;
+            some_sizes[i] = some_squares[i] = splat(0);
+        }
         for (int64_t channel = 0; channel < whole; channel += LANES)
-            add_value(load(at + channel), &own_sizes[i], &own_squares[i]);
-        if (rest) add_value(load_first(at + whole, rest), &own_sizes[i], &own_squares[i]);
+            UNROLLED for (int64_t i = 0; i < AT_ONCE; i++)
+                add_value(load(at[i] + channel), &some_sizes[i], &some_squares[i]);
+        if (!rest) continue;
+        UNROLLED for (int64_t i = 0; i < AT_ONCE; i++)
+            add_value(load_first(at[i] + whole, rest), &some_sizes[i], &some_squares[i]);
     }
     *sizes = totals_of(own_sizes);
     *squares = totals_of(own_squares);
@@ -103,7 +111,9 @@ KERNEL void measure_positions(const vox_measure *given) {
         const real *data = (const real *)job.data + first * job.pitch;
         const int64_t count = vox_min(job.count - first, LANES);
         vector sizes = splat(0), squares = splat(0);
-        if (job.channel_pitch == 1)
+        if (job.channel_pitch == 1 && count == LANES)
+            measure_interleaved(&job, data, LANES, &sizes, &squares);
+        else if (job.channel_pitch == 1)
             measure_interleaved(&job, data, count, &sizes, &squares);
         else
             for (int64_t channel = 0; channel < job.channels; channel++)
@@ -114,10 +124,13 @@ KERNEL void measure_positions(const vox_measure *given) {
 }
 
 KERNEL void add_shifted(void *values, int64_t count, const int64_t *shifts, int64_t shift_count) {
-    for (real *at = values; at < (real *)values + count; at += LANES) {
-        vector sum = load(at + shifts[0]);
-        for (int64_t i = 1; i < shift_count; i++) sum += load(at + shifts[i]);
-        store(at, sum);
+    for (real *at = values; at < (real *)values + count;
+         at += (int64_t)VOX_SHIFTED_VECTORS * LANES) {
+        vector sums[VOX_SHIFTED_VECTORS] = {0};
+        for (int64_t shift = 0; shift < shift_count; shift++)
+            UNROLLED for (int64_t i = 0; i < VOX_SHIFTED_VECTORS; i++) sums[i] +=
+                load(at + shifts[shift] + i * LANES);
+        UNROLLED for (int64_t i = 0; i < VOX_SHIFTED_VECTORS; i++) store(at + i * LANES, sums[i]);
     }
 }
 
