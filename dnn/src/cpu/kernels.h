@@ -40,6 +40,7 @@ typedef struct vox_product {
     const void *scattered, *packed;
     const int64_t *items, *steps;
     int64_t item_count, step_count;
+    int64_t chain;        /* steps added in turn, in whole stretches; 0 for VOX_CHAIN */
     int64_t packed_pitch; /* from step to step */
     void *sums;
     int64_t item_pitch, sum_pitch; /* in sums, from item to item and from j to j */

@@ -280,6 +280,7 @@ static vox_product first_product(const vox_task *task, const tiles *t) {
                          .steps = step_list,
                          .item_count = vox_list_offsets(&items, item_list),
                          .step_count = vox_list_offsets(&steps, step_list),
+                         .chain = VOX_WINOGRAD_CHAIN,
                          .packed_pitch = p->panel_width,
                          .sums = products,
                          .item_pitch = p->panel_width,
@@ -356,8 +357,8 @@ static void offer(vox_query *query, const vox_problem *problem) {
     else if (mask)
         vox_offer_forward(query, &g, candidates, mask);
     else
-        vox_refuse(query, "needs 3 taps with stride 1 and dilation 1 on the filter's outermost "
-                          "axis or its two innermost, and a small filter");
+        vox_refuse(query, "needs 3 taps, 3 positions, stride 1 and dilation 1 on the filter's "
+                          "outermost axis or its two innermost, and a small filter");
 }
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {

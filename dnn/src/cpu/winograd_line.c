@@ -213,6 +213,7 @@ static void compute(vox_task *task) {
                        .steps = l->steps,
                        .item_count = vox_list_offsets(&walk, items),
                        .step_count = t.count[VOX_CHANNEL] * direct_taps(p),
+                       .chain = VOX_WINOGRAD_CHAIN,
                        .packed_pitch = p->panel_width,
                        .item_pitch = p->panel_width,
                        .sum_pitch = g->kernels->lanes,

@@ -92,7 +92,8 @@ INLINE void product_block(const vox_product *job, int64_t first, preview *next,
     vector room[REGISTERS];
     real *ended = (real *)room;
     __asm__("" : "+r"(ended)); /* or they would compete with the sums for registers */
-    for (int64_t done = 0;;) {
+    const int64_t chain = job->chain ? job->chain : VOX_CHAIN, *chain_start = step;
+    for (;;) {
         look_ahead(job->lookahead);
         look_at_preview(next);
         const int64_t *pause = step + vox_min(end - step, VOX_STRETCH_STEPS);
@@ -101,13 +102,14 @@ INLINE void product_block(const vox_product *job, int64_t first, preview *next,
             packed += pitch;
         } while (++step < pause);
         if (step == end) break;
-        done += VOX_STRETCH_STEPS;
-        if (done == VOX_CHAIN)
+        if (step - chain_start < chain) continue;
+        if (chain_start == job->steps)
             end_chains(sums, ended, false, items, width);
-        else if (done % VOX_CHAIN == 0)
+        else
             end_chains(sums, ended, true, items, width);
+        chain_start = step;
     }
-    if (job->step_count > VOX_CHAIN) {
+    if (chain_start != job->steps) {
         UNROLLED for (int i = 0; i < items; i++) {
             UNROLLED for (int j = 0; j < width; j++) sums[i][j] +=
                 load(ended + (i * width + j) * LANES);
