@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+PROGRAM = HERE.parent / "build" / "voxdnn"
 BYTES_PER_SECOND = 3.0e12  # A large copy on an H100 80GB HBM3.
 
 
@@ -14,9 +15,9 @@ def read_table(path):
         return list(csv.DictReader(file, delimiter="\t"))
 
 
-def command(*arguments):
+def command(*arguments, program=PROGRAM):
     """The JSON lines of build/voxdnn, which verifies all that it times."""
-    words = [HERE.parent / "build" / "voxdnn", *arguments, "--json"]
+    words = [program, *arguments, "--json"]
     output = subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout
     return [json.loads(line) for line in output.splitlines()]
 

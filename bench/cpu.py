@@ -2,6 +2,7 @@
 
 layers      the heuristic's pick beside PyTorch's convolution (oneDNN), as JSON lines
 table       tabulates such lines from standard input; repeats give their least time
+compare     the layers' times over those of another build's command, taken in turns
 filters     voxdnn.signal beside scipy.ndimage
 multiplier  the table-driven path beside the reference
 
@@ -11,6 +12,7 @@ layer takes at most 8 GFLOP and 64 MB. Each is timed on both sides before the ne
 
 import argparse
 import functools
+import itertools
 import json
 import math
 import os
@@ -20,7 +22,7 @@ import timeit
 
 import numpy as np
 import torch
-from common import HERE, Layer, command, markdown, read_table
+from common import HERE, PROGRAM, Layer, command, markdown, read_table
 from scipy import ndimage
 
 from voxdnn import signal
@@ -64,30 +66,45 @@ def peer_ms(layer, layout, which):
     return least_ms(backward if PASSES[which] else forward)
 
 
-def bench(problem, *options, threads=0):
+def bench(problem, *options, threads=0, program=PROGRAM):
     os.environ["OMP_NUM_THREADS"] = str(threads or torch.get_num_threads())
     # Under OMP_PROC_BIND this thread is bound to one core, which the command would inherit.
     bound = os.sched_getaffinity(0)
     os.sched_setaffinity(0, os.sched_getaffinity(os.getppid()))
-    (record,) = command("bench", "--device", "cpu", problem, *options)
+    (record,) = command("bench", "--device", "cpu", problem, *options, program=program)
     os.sched_setaffinity(0, bound)
     return record
 
 
-def layers(args):
+def cases(args):
     for row in read_table(args.layers):
         if args.only not in row["layer"]:
             continue
         problem = cut(row["problem"])
+        for which, layout in itertools.product(args.passes, LAYOUTS):
+            yield row["layer"], which, layout, f"{problem},layout={layout},pass={which}"
+
+
+def layers(args):
+    for name, which, layout, problem in cases(args):
         layer = Layer(problem)
-        for which in args.passes:
-            for layout in LAYOUTS:
-                whole = f"{problem},layout={layout},pass={which}"
-                record = bench(whole) | {"layer": row["layer"]}
-                if flop(layer) >= LARGE_FLOP:
-                    record["one_thread_us"] = bench(whole, threads=1)["us"]
-                record["peer_us"] = 1e3 * peer_ms(layer, layout, which)
-                print(json.dumps(record), flush=True)
+        record = bench(problem) | {"layer": name}
+        if flop(layer) >= LARGE_FLOP:
+            record["one_thread_us"] = bench(problem, threads=1)["us"]
+        record["peer_us"] = 1e3 * peer_ms(layer, layout, which)
+        print(json.dumps(record), flush=True)
+
+
+def compare(args):
+    ratios = {}
+    for _, which, layout, problem in cases(args):
+        turns = [bench(problem, program=one)["us"] for one in (PROGRAM, args.other) * 2]
+        ratios.setdefault(f"{which} {layout}", []).append(min(turns[::2]) / min(turns[1::2]))
+    rows = [
+        [title, *(f"{statistic(column):.3f}" for column in ratios.values())]
+        for title, statistic in (("Geometric mean", statistics.geometric_mean), ("Most", max))
+    ]
+    print(markdown(["Time over the other's", *ratios], rows))
 
 
 def table(_):
@@ -148,7 +165,7 @@ def multiplier(_):
 
 
 def main():
-    verbs = {verb.__name__: verb for verb in (layers, table, filters, multiplier)}
+    verbs = {verb.__name__: verb for verb in (layers, table, compare, filters, multiplier)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -156,6 +173,7 @@ def main():
     parser.add_argument("layers", nargs="?", default=HERE / "layers.tsv")
     parser.add_argument("--passes", nargs="+", choices=PASSES, default=list(PASSES))
     parser.add_argument("--only", default="", help="only the layers whose name holds this")
+    parser.add_argument("--other", default=PROGRAM, help="the command to compare with")
     args = parser.parse_args()
     verbs[args.verb](args)
 

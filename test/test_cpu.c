@@ -2,13 +2,16 @@
  * take, equal bits from any threads, and survival where OpenMP alone would hang or exit. */
 #include <dlfcn.h>
 #include <fenv.h>
+#include <math.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "cpu/kernels.h"
+#include "naive/values.cuh"
 #include "support/arena.h"
 #include "support/examine.h"
 
@@ -245,6 +248,46 @@ START_TEST(runs_when_loaded_after_a_fork) {
 }
 END_TEST
 
+/* Winograd reads the filter itself only for sums that it computes directly, which are slow. Neither
+ * ordinary data nor NaN may need any, so the filter can be in memory that faults. */
+START_TEST(winograd_keeps_ordinary_and_nan_sums) {
+    open_case("c=32,k=16,in=8x12x12,filter=3x3x3,pad=1");
+    ck_assert_ptr_nonnull(strstr(vox_plan_info(plan)->policy, "winograd"));
+    const size_t bytes = vox_operand_span(&arena.problem, VOX_W, NULL);
+    vox_dice dice = {0};
+    for (int64_t i = 0; i < (int64_t)(bytes / sizeof(float)); i++)
+        vox_store(vox_arena_element(&arena, VOX_W, i), VOX_F32, 0, vox_uniform(&dice) - 0.5);
+    for (int64_t i = 0; i < vox_tensor_elements(&arena.problem.operand[VOX_X]); i++)
+        vox_store(vox_arena_element(&arena, VOX_X, i), VOX_F32, 0,
+                  _i ? NAN : fmax(vox_uniform(&dice) - 0.5, 0));
+    run_into(expected);
+    ck_assert_int_eq(!!isnan(expected[0]), _i);
+    vox_buffers buffers = vox_arena_upload(&arena, plan);
+    void *packed = arena.part[ARENA_PACKED].device;
+    ck_assert_uint_gt(vox_plan_packed_size(plan), 0);
+    ASSERT_OK(vox_plan_pack_filter(plan, buffers.operand[VOX_W], packed, vox_plan_packed_size(plan),
+                                   NULL));
+    buffers.packed_filter = packed;
+    buffers.operand[VOX_W] = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ASSERT_OK(vox_plan_run(plan, &buffers, NULL));
+    ck_assert_ptr_null(vox_arena_download(&arena, plan, results));
+    ck_assert(has_the_same_bits());
+    munmap(buffers.operand[VOX_W], bytes);
+    close_case();
+}
+END_TEST
+
+START_TEST(a_huge_filter_has_a_tuned_gradient) {
+    handle = vox_test_handle("cpu");
+    const vox_problem problem =
+        vox_test_problem("c=16,k=16,in=64x64x64,filter=63x63x63,layout=ndhwc,pass=bwd_filter");
+    ASSERT_OK(vox_plan_create(handle, &problem, NULL, &plan));
+    ck_assert_str_eq(vox_plan_info(plan)->name, "direct");
+    vox_plan_destroy(plan);
+    vox_handle_destroy(handle);
+}
+END_TEST
+
 START_TEST(bad_settings_are_named) {
     handle = vox_test_handle("cpu");
     ASSERT_FAILS(vox_cpu_set_threads(handle, -1), VOX_BAD_ARGUMENT, "count");
@@ -272,5 +315,8 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(tests, runs_in_a_forked_child, 0, 2);
     tcase_add_test(tests, runs_when_loaded_after_a_fork);
     tcase_add_test(tests, bad_settings_are_named);
+    tests = vox_test_case(suite, "cliffs");
+    tcase_add_loop_test(tests, winograd_keeps_ordinary_and_nan_sums, 0, 2);
+    tcase_add_test(tests, a_huge_filter_has_a_tuned_gradient);
     return suite;
 }

@@ -26,6 +26,8 @@ static bool is_central(const int at[5], const int64_t size[5]) {
     return at[2] == size[2] / 2 && at[3] == size[3] / 2 && at[4] == size[4] / 2;
 }
 
+static double level;
+
 #define PATTERN(name, value)                                                                       \
     static double name(const int at[5], const int64_t size[5], vox_dice *dice) {                   \
         (void)at, (void)size, (void)dice;                                                          \
@@ -33,7 +35,7 @@ static bool is_central(const int at[5], const int64_t size[5]) {
     }
 
 PATTERN(ones, 1)
-PATTERN(tenths, 0.1)
+PATTERN(constant, level)
 PATTERN(dense, 2 * vox_uniform(dice) - 1)
 PATTERN(positive, vox_uniform(dice))
 PATTERN(sparse, vox_one_in(dice, 40) * positive(at, size, dice))
@@ -212,7 +214,10 @@ static void check_outside(trial *t) {
 START_TEST(data_outside_a_window_changes_nothing) { examine_layers(_i, check_outside); }
 END_TEST
 
-static void check_constant(trial *t) { CHECK_ERRORS(t, tenths, ones, 2e-6); }
+static void check_constant(trial *t) {
+    level = 0.1;
+    CHECK_ERRORS(t, constant, ones, 2e-6);
+}
 
 START_TEST(long_sums_of_equal_terms_do_not_drift) {
     static const char *const sums[] = {
@@ -232,6 +237,27 @@ START_TEST(long_sums_of_equal_terms_do_not_drift) {
 }
 END_TEST
 
+/* With padding, the measure is the largest output. */
+static void check_levels(trial *t) {
+    double *counts = run(t, ones, ones), largest = 0;
+    for (int64_t i = 0; i < t->arena.count; i++) largest = fmax(largest, counts[i]);
+    for (int step = 0; step < 40; step++) {
+        level = (float)(1 + step / 41.0);
+        double *results = run(t, constant, ones);
+        for (int64_t i = 0; i < t->arena.count; i++)
+            if (!(fabs(results[i] / level - counts[i]) <= 2e-6 * largest))
+                ck_abort_msg("%s: %.9g times %g gave %.9g", t->text, level, counts[i], results[i]);
+        free(results);
+    }
+    free(counts);
+}
+
+START_TEST(equal_terms_do_not_drift_beside_padding) {
+    examine(vox_test_devices[_i], "c=384,k=1,in=2x4x4,filter=3x3x3,pad=1", check_levels);
+    examine(vox_test_devices[_i], "c=192,k=1,in=3x3x4,filter=3x3x3,pad=1", check_levels);
+}
+END_TEST
+
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("locality");
     const vox_test_cases cases = vox_test_both_cases(suite);
@@ -241,5 +267,6 @@ Suite *vox_test_suite(void) {
     vox_test_on_both(cases, data_under_a_zero_tap_changes_nothing);
     vox_test_on_both(cases, data_outside_a_window_changes_nothing);
     vox_test_on_both(cases, long_sums_of_equal_terms_do_not_drift);
+    vox_test_on_both(cases, equal_terms_do_not_drift_beside_padding);
     return suite;
 }
