@@ -62,8 +62,8 @@ END_TEST
 START_TEST(strides_with_many_phases_get_a_tuned_pick) {
     static const char *const layers[] = {
         "c=1,k=34,in=3328,filter=1024,stride=256",
-        "n=2,c=6,k=40,groups=2,in=70x80,filter=35x4,stride=33x2,pad=3,layout=ndhwc,mode=convolve,"
-        "bias=yes,residual=yes,activation=relu,dtype=f16",
+        ("n=2,c=6,k=40,groups=2,in=70x80,filter=35x4,stride=33x2,pad=3,layout=ndhwc,mode=convolve,"
+         "bias=yes,residual=yes,activation=relu,dtype=f16"),
         "c=2,k=64,in=30x30x30,filter=5x5x5,stride=7,dilation=4,pad=2,dtype=f64",
         "c=2,k=32,in=400,filter=80,stride=40,pad=20,padding=reflect",
     };
