@@ -9,7 +9,7 @@
 #define HIGH_HALVES(i) (LOW_HALVES(i) + LANES / 2)
 #define EVEN_THEN_ODD(i) (2 * (i) + (2 * (i) >= LANES))
 
-/* Interleaves `count` rows, a power of two, or undoes that. With LANES rows either transposes. */
+/* Interleaves `count` rows, a power of two, or undoes that. */
 INLINE void interleave(vector rows[LANES], int count, bool undo) {
     UNROLLED for (int round = 1; round < count; round *= 2) {
         vector next[LANES];
@@ -24,6 +24,36 @@ INLINE void interleave(vector rows[LANES], int count, bool undo) {
         }
         UNROLLED for (int i = 0; i < count; i++) rows[i] = next[i];
     }
+}
+
+/* Shuffles are cheapest within 16 bytes. So squares of that side are transposed first, and then
+ * vectors STEP apart trade their lanes that are STEP apart. */
+enum { SIDE = 16 / REAL_BYTES };
+#define LOW_IN_SQUARE(i) ((i) / SIDE * SIDE + (i) % SIDE / 2 + (i) % 2 * LANES)
+#define HIGH_IN_SQUARE(i) (LOW_IN_SQUARE(i) + SIDE / 2)
+#define LOWER_LANE(i) ((i)&STEP ? LANES + (i)-STEP : (i))
+#define UPPER_LANE(i) (LOWER_LANE(i) + STEP % LANES)
+#define TRADE_LANES(v, step)                                                                       \
+    UNROLLED for (int i = 0; i + (step) < LANES; i++) {                                            \
+        enum { STEP = (step) };                                                                    \
+        if (i & STEP) continue;                                                                    \
+        const vector lower = SHUFFLE((v)[i], (v)[i + STEP], LOWER_LANE);                           \
+        (v)[i + STEP] = SHUFFLE((v)[i], (v)[i + STEP], UPPER_LANE);                                \
+        (v)[i] = lower;                                                                            \
+    }
+
+INLINE void transpose(vector rows[LANES]) {
+    UNROLLED for (int round = 1; round < SIDE; round *= 2) {
+        vector next[LANES];
+        UNROLLED for (int i = 0; i < LANES; i += 2) {
+            const vector *pair = &rows[i / SIDE * SIDE + i % SIDE / 2];
+            next[i] = SHUFFLE(pair[0], pair[SIDE / 2], LOW_IN_SQUARE);
+            next[i + 1] = SHUFFLE(pair[0], pair[SIDE / 2], HIGH_IN_SQUARE);
+        }
+        UNROLLED for (int i = 0; i < LANES; i++) rows[i] = next[i];
+    }
+    TRADE_LANES(rows, SIDE)
+    TRADE_LANES(rows, 2 * SIDE)
 }
 
 /* A few planar rows of reals, and the same interleaved with no gaps. */
@@ -106,7 +136,7 @@ INLINE void transpose_block(const vox_move *m, char *memory, real *tile, int64_t
             prefetch(memory + i * memory_step + VOX_VECTOR_BYTES);
         }
     }
-    interleave(block, LANES, false);
+    transpose(block);
     UNROLLED for (int i = 0; i < LANES; i++) {
         if (storing && i < rows) store_as(dtype, memory + i * memory_step, block[i], columns);
         if (!storing && i < columns) store_first(tile + i * m->tile_column, block[i], rows);
