@@ -42,16 +42,10 @@ static int64_t filter_points(const vox_forward *p) {
     return transforms_depth(p) ? 4 * POINTS : POINTS;
 }
 
-static int64_t point_elements(const vox_forward *p, int64_t channels) {
-    return vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
-}
-
 static int64_t panel_elements(const vox_forward *p, int64_t channels) {
-    return filter_points(p) * point_elements(p, channels) + vox_guard_elements(p, channels);
-}
-
-static int64_t filter_point_pitch(const vox_forward *p) {
-    return point_elements(p, vox_packed_sizes(p)[VOX_CHANNEL]);
+    return filter_points(p) *
+               vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width) +
+           vox_guard_elements(p, channels);
 }
 
 static void begin(vox_forward *p) {
@@ -155,7 +149,7 @@ static void transform_piece(const vox_forward *p, const vox_box *box, const vox_
             .width = 3,
             .points = vox_real_at(
                 g, panel, (start * direct_taps(p) + tap * channels + done) * p->panel_width),
-            .point_pitch = filter_point_pitch(p),
+            .point_pitch = vox_point_pitch(p, filter_points(p)),
             .channel_pitch = p->panel_width,
         });
 }
@@ -246,7 +240,7 @@ static void multiply_points(const vox_task *task, const tiles *t, vox_product jo
                             int64_t filter) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
-    const int64_t pitch = filter_point_pitch(p);
+    const int64_t pitch = vox_point_pitch(p, filter_points(p));
     const void *panel = vox_panel_at(task, 0, filter);
     const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
     for (int64_t point = 0; point < POINTS; point++) {

@@ -22,6 +22,12 @@
 /* The reals at the end of a panel of that many channels, which hold the needed spreads. */
 int64_t vox_guard_elements(const vox_forward *plan, int64_t channels);
 
+/* From point to point, in the rest of a panel. */
+static inline int64_t vox_point_pitch(const vox_forward *plan, int64_t points) {
+    return (plan->panel_elements - vox_guard_elements(plan, vox_packed_sizes(plan)[VOX_CHANNEL])) /
+           points;
+}
+
 /* Transforms a box of one vector of filters, which `tile` holds, into their place in a panel. The
  * box begins `done` channels into a chunk of `channels`, which begins at the panel's `start`. */
 typedef void vox_piece_transform(const vox_forward *plan, const vox_box *box, const vox_tile *tile,

@@ -21,17 +21,11 @@ static int axis_of(const vox_forward *p) { return vox_winograd_line_axis(&p->geo
 
 static int64_t direct_taps(const vox_forward *p) { return p->geometry.taps / 3; }
 
-static int64_t point_elements(const vox_forward *p, int64_t channels) {
-    return vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width);
-}
-
 /* A panel is [point][channel][direct tap][filter], then the guard's figures. */
 static int64_t panel_elements(const vox_forward *p, int64_t channels) {
-    return POINTS * point_elements(p, channels) + vox_guard_elements(p, channels);
-}
-
-static int64_t filter_point_pitch(const vox_forward *p) {
-    return point_elements(p, vox_packed_sizes(p)[VOX_CHANNEL]);
+    return POINTS *
+               vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width) +
+           vox_guard_elements(p, channels);
 }
 
 static void begin(vox_forward *p) {
@@ -138,7 +132,7 @@ static void transform_piece(const vox_forward *p, const vox_box *box, const vox_
         .depth = 1,
         .width = 1,
         .points = vox_real_at(g, panel, (start + done) * direct_taps(p) * p->panel_width),
-        .point_pitch = filter_point_pitch(p),
+        .point_pitch = vox_point_pitch(p, POINTS),
         .channel_pitch = p->panel_width,
     });
 }
@@ -219,7 +213,7 @@ static void compute(vox_task *task) {
                        .sum_pitch = g->kernels->lanes,
                        .lookahead = task->lookahead};
     const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
-    const int64_t pitch = filter_point_pitch(p);
+    const int64_t pitch = vox_point_pitch(p, POINTS);
     for (int64_t filter = 0; filter < t.count[VOX_FILTER]; filter += p->panel_width) {
         if (!vox_wants_transforms(&guard, filter)) continue;
         for (int64_t point = 0; point < POINTS; point++) {
