@@ -1,5 +1,6 @@
 /* The reference as an algorithm: every output in turn, on the calling thread. */
 #include "common/device.h"
+#include "common/watch.h"
 #include "naive/reference.cuh"
 
 static const double seconds_per_term = 4e-9, seconds_per_output = 30e-9; /* Zen 5 */
@@ -19,7 +20,8 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
     vox_conv conv = vox_conv_of(vox_plan_problem(plan));
     vox_conv_bind(&conv, vox_plan_problem(plan), buffers->operand);
     const long long count = vox_reference_count(&conv);
-    for (long long number = 0; number < count; number++) vox_reference_run(&conv, number);
+    for (long long number = 0; number < count && !vox_is_interrupted(); number++)
+        vox_reference_run(&conv, number);
     return VOX_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/watch.h"
 #include "cpu/forward.h"
 
 enum { BLOCK_BYTES = 32 << 10, BLOCK_STEPS = 256, MANY_ITEMS = 720 };
@@ -136,6 +137,7 @@ static void compute(vox_task *task) {
     }
     const int64_t *size = task->box.size, parts = parts_of(p, size[VOX_CHANNEL]);
     for (int64_t first = 0, end; first < parts; first = end) {
+        if (first && vox_is_interrupted()) return;
         end = first + vox_take_parts(&task->totals, parts - first);
         for (int64_t group = 0; group < size[VOX_GROUP]; group++)
             for (int64_t filter = 0; filter < size[VOX_FILTER]; filter += p->panel_width)

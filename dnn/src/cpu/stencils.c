@@ -1,6 +1,7 @@
 /* The two forward methods that slide a stencil along one axis, one output channel at a time. */
 #include <math.h>
 
+#include "common/watch.h"
 #include "cpu/runs.h"
 
 enum { LAST = VOX_AXES - 1, OUTPUTS = VOX_STENCIL_OUTPUTS };
@@ -180,6 +181,7 @@ static void compute(vox_task *task) {
     vox_load_window(task->operands, &p->window, &task->box, task->window);
     vox_stencil job = job_of(task);
     for (int64_t first = 0, end; first < cut.count; first = end) {
+        if (first && vox_is_interrupted()) return;
         end = first + vox_take_parts(&task->totals, cut.count - first);
         for (int64_t group = 0; group < size[VOX_GROUP]; group += p->panel_width)
             for (int64_t filter = 0; filter < size[VOX_FILTER]; filter++)

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "common/watch.h"
 
 enum { MOST_THREADS = 256 };
 
@@ -18,7 +19,9 @@ typedef struct loop {
     int64_t count;
     int workers;
     fenv_t arithmetic; /* the caller's rounding and treatment of subnormals */
+    vox_watch *watch;
     _Atomic int64_t next;
+    atomic_int busy; /* workers */
 } loop;
 
 static bool is_forked_child, avoids_openmp;
@@ -80,11 +83,16 @@ static void work(void *shared, int slot) {
     fenv_t own;
     fegetenv(&own);
     fesetenv(&l->arithmetic);
-    for (int64_t first = atomic_load(&l->next); first < l->count;) {
+    vox_watch *own_watch = vox_swap_watch(l->watch);
+    l->busy++;
+    for (int64_t first = atomic_load(&l->next); first < l->count && !vox_is_interrupted();) {
         const int64_t end = first + vox_ceil_div(l->count - first, 4LL * l->workers);
         if (!atomic_compare_exchange_weak(&l->next, &first, end)) continue;
-        for (; first < end; first++) l->function(l->context, first, slot);
+        for (; first < end && !vox_is_interrupted(); first++) l->function(l->context, first, slot);
     }
+    l->busy--;
+    vox_watch_while(&l->busy);
+    vox_swap_watch(own_watch);
     fesetenv(&own);
 }
 
@@ -123,10 +131,12 @@ void vox_run_tasks(const vox_cpu *cpu, int64_t count, int slots, vox_task_functi
                    const void *context) {
     const int useful = (int)vox_min(count, slots), threads = useful > 1 ? thread_count(cpu) : 1;
     if (threads == 1) {
-        for (int64_t task = 0; task < count; task++) function(context, task, 0);
+        for (int64_t task = 0; task < count && !vox_is_interrupted(); task++)
+            function(context, task, 0);
         return;
     }
-    loop l = {function, context, count, (int)vox_min(useful, threads)};
+    loop l = {function, context, count, (int)vox_min(useful, threads),
+              .watch = vox_current_watch()};
     fegetenv(&l.arithmetic);
     if (cpu->parallel_for) {
         cpu->parallel_for(cpu->runtime, l.workers, work, &l);

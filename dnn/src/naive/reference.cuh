@@ -20,12 +20,13 @@ typedef struct vox_sum {
     double value, magnitude; /* of the terms, and of their absolute values */
     long long next, step;
     double lost; /* what the additions to `value` have rounded off so far */
+    int is_f64;  /* else the terms have so few bits that nothing need be kept in `lost` */
 } vox_sum;
 
 /* Knuth's two-sum, since equal terms would drift past f64's bound after a few thousand. */
 VOX_INLINE void vox_add_term(vox_sum *sum, double term) {
     const double total = sum->value + term, from_term = total - sum->value;
-    sum->lost += (sum->value - (total - from_term)) + (term - from_term);
+    if (sum->is_f64) sum->lost += (sum->value - (total - from_term)) + (term - from_term);
     sum->value = total;
     sum->magnitude += fabs(term);
 }
@@ -194,7 +195,7 @@ VOX_INLINE void vox_sum_filter_gradient(const vox_conv *conv, const vox_place *p
 /* Adds up terms number `first`, `first + step` and so on. (0, 1) gives the whole sum. */
 VOX_INLINE vox_sum vox_reference_sum(const vox_conv *conv, const vox_place *place, int first,
                                      int step) {
-    vox_sum sum = {0, 0, first, step, 0};
+    vox_sum sum = {0, 0, first, step, 0, conv->x.dtype == VOX_F64};
     if (conv->pass == VOX_FORWARD) vox_sum_forward(conv, place->at, &sum);
     if (conv->pass == VOX_BACKWARD_DATA) vox_sum_data_gradient(conv, place->at, &sum);
     if (conv->pass == VOX_BACKWARD_FILTER) vox_sum_filter_gradient(conv, place, &sum);

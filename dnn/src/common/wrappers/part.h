@@ -23,10 +23,6 @@ static inline void vox_narrow_axis(vox_tensor *tensor, int axis, int64_t start, 
     tensor->size[axis] = size;
 }
 
-static inline int64_t vox_common_divisor(int64_t a, int64_t b) {
-    return b ? vox_common_divisor(b, a % b) : a;
-}
-
 /* Offers to run the problem in pieces whose operands have about `most_elements` at most. The
  * algorithm needs vox_split's state size and functions. */
 void vox_offer_pieces(vox_query *query, const vox_problem *problem, const char *name,

@@ -101,15 +101,6 @@ static vox_matmul_access factor_access(const vox_matmul_shape *shape) {
                                step_along(problem, role, terms)};
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    while (b != 0) {
-        const int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 static void set_sizes(vox_matmul_shape *shape) {
     vox_matmul_argument *a = &shape->argument;
     const vox_conv *conv = &a->conv;
@@ -123,8 +114,8 @@ static void set_sizes(vox_matmul_shape *shape) {
         a->pixels[axis] = backward ? (int)vox_ceil_div(conv->in[axis], stride) : conv->out[axis];
         pixel_count *= a->pixels[axis];
         shape->phases *= a->phases[axis];
-        taps *=
-            vox_ceil_div(conv->taps[axis], stride / common_divisor(stride, conv->dilation[axis]));
+        taps *= vox_ceil_div(conv->taps[axis],
+                             stride / vox_common_divisor(stride, conv->dilation[axis]));
         shape->mean_terms *= (double)conv->taps[axis] / stride;
     }
     a->columns = backward ? conv->c : conv->k;
