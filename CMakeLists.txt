@@ -30,8 +30,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS dnn/src/*.c)
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS dnn/src/*.cu dnn/src/*.cuh)
 
 include(cmake/wgmma.cmake)
-vox_write_wgmma(${generated}/cuda/kernel/wgmma.cuh)
-list(APPEND kernels ${generated}/cuda/kernel/wgmma.cuh)
+vox_write_wgmma(${generated}/cuda/device/wgmma.cuh)
+list(APPEND kernels ${generated}/cuda/device/wgmma.cuh)
 add_custom_command(
   OUTPUT ${generated}/sources.c
   COMMAND ${CMAKE_COMMAND} "-DFILES=${kernels}" "-DROOTS=${source_root};${generated}"
@@ -39,15 +39,8 @@ add_custom_command(
   DEPENDS ${kernels} cmake/embed.cmake
   VERBATIM)
 
-add_custom_command(
-  OUTPUT ${generated}/packs.c
-  COMMAND ${CMAKE_COMMAND} -DROOT=${source_root} -DOUTPUT=${generated}/packs.c
-          -P ${PROJECT_SOURCE_DIR}/cmake/packs.cmake
-  DEPENDS ${sources} cmake/packs.cmake
-  VERBATIM)
-
 # The tests link these objects, so that they reach internal functions too.
-add_library(voxdnn_objects OBJECT ${sources} ${generated}/sources.c ${generated}/packs.c)
+add_library(voxdnn_objects OBJECT ${sources} ${generated}/sources.c)
 target_include_directories(voxdnn_objects PUBLIC dnn/include dnn/src)
 target_include_directories(voxdnn_objects SYSTEM PUBLIC ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(voxdnn_objects PRIVATE VOX_VERSION="${PROJECT_VERSION}")
@@ -81,11 +74,11 @@ add_library(voxdnn::voxdnn_static ALIAS voxdnn_static)
 include(cmake/install.cmake)
 
 if(VOXDNN_COMMAND)
-  # dnn/src/text needs nothing else of the library, so the command has its own copy.
-  file(GLOB command_sources CONFIGURE_DEPENDS tools/*.c dnn/src/text/*.c)
+  # These two need nothing else of the library, so the command has its own copy.
+  file(GLOB command_sources CONFIGURE_DEPENDS tools/*.c dnn/src/base/printable.c dnn/src/base/sheet.c)
   add_executable(voxdnn_command ${command_sources})
   set_target_properties(voxdnn_command PROPERTIES OUTPUT_NAME voxdnn)
-  target_include_directories(voxdnn_command PRIVATE dnn/src/text)
+  target_include_directories(voxdnn_command PRIVATE dnn/src/base)
   target_include_directories(voxdnn_command SYSTEM PRIVATE ${JANSSON_INCLUDE_DIR})
   target_link_libraries(voxdnn_command PRIVATE voxdnn_static ${JANSSON_LIBRARY})
   install(TARGETS voxdnn_command)

@@ -1,5 +1,5 @@
 # Writes wgmma's wrappers. An asm statement must list its registers, so each N needs its own text.
-# cuda/kernel/ptx.cuh documents them.
+# cuda/device/ptx.cuh documents them.
 function(vox_write_wgmma output)
   set(text "template <int N> struct wgmma_of;\n")
   set(slots "")

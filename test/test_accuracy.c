@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 #include "support/arena.h"
 
 static const double F32_BOUND = 2e-6, F64_BOUND = 1e-13;

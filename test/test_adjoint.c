@@ -2,7 +2,7 @@
  * passes to each other with no reference between them. */
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 #include "support/arena.h"
 #include "support/examine.h"
 

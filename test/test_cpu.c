@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cpu/kernels.h"
-#include "naive/values.cuh"
+#include "cpu/kernels/kernels.h"
 #include "support/arena.h"
 #include "support/examine.h"
+#include "tensor/values.cuh"
 
 enum { MOST_VARIANTS = 64, DRAWS = 60, DRAWN_TERMS = 300000 };
 

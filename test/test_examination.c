@@ -1,8 +1,8 @@
 /* The examination must notice each kind of fault, or its passing would mean nothing. */
 #include <stdlib.h>
 
-#include "common/conv.h"
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
+#include "ops/conv/conv.h"
 #include "support/examine.h"
 
 enum fault {

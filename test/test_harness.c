@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "common/problem_text.h"
-#include "common/query.h"
-#include "common/request.h"
 #include "cuda/runtime/module.h"
+#include "ops/conv/words.h"
+#include "planner/query.h"
+#include "planner/request.h"
 #include "support/draw.h"
 #include "support/examine.h"
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 #include "support/arena.h"
 
 enum { MOST_COMPARED = 3000, MOST_CHANGED = 100 };

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "naive/values.cuh"
 #include "support/arena.h"
 #include "support/examine.h"
+#include "tensor/values.cuh"
 #include "voxdnn/multiplier.h"
 
 enum { ENTRIES = 128 * 128 };

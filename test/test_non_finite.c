@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 #include "support/examine.h"
 #include "support/expect.h"
 

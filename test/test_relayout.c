@@ -1,7 +1,7 @@
 /* Slabs solve the whole problem between them, and `relayout` keeps to a workspace limit by them. */
 #include <stdlib.h>
 
-#include "cuda/relayout/slab.h"
+#include "cuda/conv/relayout/slab.h"
 #include "support/examine.h"
 #include "support/expect.h"
 

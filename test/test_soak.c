@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/problem_text.h"
+#include "ops/conv/words.h"
 #include "support/draw.h"
 #include "support/mock.h"
 

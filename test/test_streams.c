@@ -1,8 +1,8 @@
 /* Plans inside a CUDA graph, and beside a stream that keeps the GPU busy. */
 #include <stdlib.h>
 
-#include "common/device.h"
 #include "cuda/runtime/library.h"
+#include "ops/conv/conv.h"
 #include "support/arena.h"
 #include "support/examine.h"
 

@@ -1,5 +1,5 @@
 /* Trials pass right plans, and catch each way in which one can be wrong. */
-#include "common/trial.h"
+#include "measure/trial.h"
 #include "support/examine.h"
 
 enum { NO_FAULT, WRONG_CORNER, UNWRITTEN, PAST_THE_OUTPUT, PAST_THE_WORKSPACE, FAULTS };

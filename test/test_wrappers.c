@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/wrappers/part.h"
-#include "naive/values.cuh"
+#include "ops/conv/wrappers/part.h"
 #include "support/arena.h"
 #include "support/examine.h"
 #include "support/mock.h"
+#include "tensor/values.cuh"
 
 static void offer_slivers(vox_query *query, const vox_problem *problem) {
     vox_offer_pieces(query, problem, "", 200);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "machine.h"
-#include "naive/values.cuh"
+#include "tensor/values.cuh"
 
 enum { ROWS = 16, MOST_DEPTH = 16, MOST_COLUMNS = 256 };
 

@@ -62,7 +62,7 @@ int nvrtcDestroyProgram(void **made) {
 
 int nvrtcCreateProgram(void **made, const char *source, const char *name, int header_count,
                        const char *const *headers, const char *const *header_names) {
-    static const char replaced[] = "cuda/kernel/ptx.cuh", twin[] = "#include <kernel/ptx.cuh>\n";
+    static const char replaced[] = "cuda/device/ptx.cuh", twin[] = "#include <kernel/ptx.cuh>\n";
     program *p = *made = calloc(1, sizeof *p);
     if (!p) return OUT_OF_MEMORY;
     bool written =

@@ -37,7 +37,7 @@ static const sample samples[] = {
 };
 
 static const char frame[] =
-    "#define IN_DTYPE 2\n#include \"cuda/kernel/ptx.cuh\"\n"
+    "#define IN_DTYPE 2\n#include \"cuda/device/ptx.cuh\"\n"
     "#define ONES for (int i = t; i < 1024; i += 128) shared[i] = 0x3f803f80; __syncthreads()\n"
     "#define PRODUCT float d[4] = {}; const u64 m = matrix_descriptor(s, 128, 256, 0);"
     " wgmma_fence(); wgmma<8>(d, m, m); wgmma_commit()\n"
@@ -50,7 +50,7 @@ static vox_status run_sample(vox_device *device, const char *body, int *words) {
     void *data;
     vox_append(&source, "%s\n%s\n}", frame, body);
     ASSERT_OK(device->backend->enter(device));
-    ASSERT_OK(vox_kernel_create(device, "common/conv.cuh", "sample", source.data, &kernel));
+    ASSERT_OK(vox_kernel_create(device, "ops/conv/conv.cuh", "sample", source.data, &kernel));
     ASSERT_OK(device->backend->allocate(device, sizeof(int[WORDS]), &data));
     ASSERT_OK(device->backend->copy(device, data, words, sizeof(int[WORDS])));
     const vox_launch launch = {.threads = WORDS, .shared_bytes = 4096};

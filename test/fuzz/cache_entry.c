@@ -2,9 +2,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "common/store.h"
-#include "common/tuning/record.h"
+#include "base/store.h"
 #include "fuzz.h"
+#include "planner/tuning/record.h"
 
 static void parse_frame(const char *file, size_t size) {
     const char *key, *value;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 
 enum { GUARD_BYTES = 1024, POISON = 0xff };
 

@@ -3,7 +3,7 @@
 #ifndef VOX_TEST_SUPPORT_ARENA_H
 #define VOX_TEST_SUPPORT_ARENA_H
 
-#include "common/conv.h"
+#include "ops/conv/conv.h"
 #include "support/draw.h"
 
 enum { ARENA_PACKED = VOX_ROLES, ARENA_WORKSPACE, ARENA_PARTS };
@@ -26,7 +26,7 @@ typedef struct vox_arena {
     char *before, *after;     /* the image as a run finds it and leaves it */
     void *operand[VOX_ROLES]; /* in `before` */
     vox_conv conv;            /* the same */
-    int64_t count;            /* of results, numbered as in naive/reference.cuh */
+    int64_t count;            /* of results, numbered as in naive/conv.cuh */
     size_t *result_offsets;   /* in the image */
     bool is_tight;
 } vox_arena;

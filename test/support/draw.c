@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-#include "common/conv.h"
-#include "common/trial.cuh"
+#include "measure/trial.cuh"
+#include "ops/conv/conv.h"
 #include "voxdnn/multiplier.h"
 
 typedef enum family { NARROW, WIDE, CHANWISE, GROUPED, PATCH, SIGNAL, ANYTHING } family;

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 #include "support/expect.h"
 
 typedef enum manner { PLAINLY, PACKED, IN_PLACE } manner;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 
 static const double REFERENCE_TERMS = 2e6;
 enum { FEWEST_SAMPLES = 64 };

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "common/handle.h"
-#include "common/trial.h"
-#include "naive/reference.cuh"
+#include "measure/trial.h"
+#include "naive/conv.cuh"
+#include "planner/handle.h"
 
 struct vox_mock_counts vox_mock_counts;
 

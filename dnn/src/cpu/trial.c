@@ -1,5 +1,5 @@
 /* Trials on the CPU. All but the plan itself runs on the calling thread. */
-#include "common/trial.h"
+#include "measure/trial.h"
 
 #include <string.h>
 #include <time.h>

@@ -1,8 +1,8 @@
-/* The host's twin of cuda/kernel/ptx.cuh, which documents each wrapper. */
+/* The host's twin of cuda/device/ptx.cuh, which documents each wrapper. */
 #pragma once
 
-#include "common/conv.cuh"
-#include "cuda/kernel/tensor_map.cuh"
+#include "cuda/device/tensor_map.cuh"
+#include "tensor/view.cuh"
 
 #if TF32
 #define MMA_TYPE EMU_TF32

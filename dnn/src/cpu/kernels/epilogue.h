@@ -3,7 +3,7 @@
 #define VOX_CPU_KERNELS_EPILOGUE_H
 
 #include "cpu/kernels/product.h"
-#include "naive/reference.cuh"
+#include "naive/conv.cuh"
 
 #if REAL_BYTES == 4
 INLINE vector polynomial(vector x, const float *coefficients, int count) {

@@ -6,7 +6,7 @@
 #include "cpu/kernels/vector.h"
 
 #if REAL_BYTES == 4
-#include "common/multiplier.h"
+#include "ops/conv/multiplier.h"
 
 /* The signed power of two; zero for a subnormal; Inf and NaN as they are. */
 INLINE vector power_of_two(vector v) {

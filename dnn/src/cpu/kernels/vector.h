@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#include "cpu/kernels.h"
+#include "cpu/kernels/kernels.h"
 
 #if REAL_BYTES == 8
 #define BY_TYPE(f32, f64) f64

@@ -2,8 +2,8 @@
 #ifndef VOX_CUDA_RUNTIME_DEVICE_H
 #define VOX_CUDA_RUNTIME_DEVICE_H
 
-#include "common/device.h"
 #include "cuda/runtime/nvrtc.h"
+#include "planner/device.h"
 
 typedef struct vox_cuda_device {
     vox_device base;

@@ -4,7 +4,7 @@
 #ifndef VOX_CUDA_RUNTIME_KERNEL_H
 #define VOX_CUDA_RUNTIME_KERNEL_H
 
-#include "common/device.h"
+#include "ops/conv/conv.h"
 
 typedef struct vox_kernel vox_kernel;
 
@@ -28,7 +28,7 @@ bool vox_cuda_refuses_hopper(vox_query *query);
 /* Appends "#define name value". */
 void vox_define(vox_text *constants, const char *name, long long value);
 
-/* Appends what cuda/kernel/element.cuh and epilogue.cuh need: PASS, IN_DTYPE, OUT_DTYPE,
+/* Appends what cuda/device/element.cuh and epilogue.cuh need: PASS, IN_DTYPE, OUT_DTYPE,
  * SCALE_DTYPE, BIAS_DTYPE, HAS_RESIDUAL, HAS_FRAMES, ACTIVATION and PADDING_D, _H and _W. */
 void vox_define_problem(vox_text *constants, const vox_problem *problem);
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/lock.h"
+#include "base/lock.h"
 #include "voxdnn/cuda.h"
 
 enum { OPEN_FLAGS = RTLD_LAZY | RTLD_LOCAL };

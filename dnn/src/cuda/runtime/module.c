@@ -10,8 +10,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "common/lock.h"
-#include "common/store.h"
+#include "base/lock.h"
+#include "base/store.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/nvrtc.h"
 

@@ -2,7 +2,7 @@
 #ifndef VOX_CUDA_RUNTIME_NVRTC_H
 #define VOX_CUDA_RUNTIME_NVRTC_H
 
-#include "common/text.h"
+#include "base/text.h"
 
 /* X(name, parameters). Each returns an nvrtcResult, which is 0 for success. */
 #define VOX_NVRTC_FUNCTIONS(X)                                                                     \

@@ -2,7 +2,7 @@
 #ifndef VOX_CUDA_RUNTIME_TENSOR_MAP_H
 #define VOX_CUDA_RUNTIME_TENSOR_MAP_H
 
-#include "common/device.h"
+#include "planner/device.h"
 
 enum { VOX_TMA_MOST_BOX = 256 }; /* elements along an axis */
 
@@ -29,7 +29,7 @@ void vox_tma_add_axis(vox_tensor_map_shape *shape, int64_t size, int64_t stride,
 bool vox_tma_can_map(const vox_tensor *tensor, bool channels_last);
 vox_tensor_map_shape vox_tma_map(const vox_tensor *tensor, bool channels_last, const int box[5]);
 
-/* Writes 128 bytes at `map`, a tensor_map of cuda/kernel/tensor_map.cuh. Cheap enough for a run. */
+/* Writes 128 bytes at `map`, a tensor_map of cuda/device/tensor_map.cuh. Cheap enough for a run. */
 vox_status vox_cuda_tensor_map(const vox_plan *plan, const vox_tensor_map_shape *shape,
                                const void *data, void *map);
 

@@ -1,0 +1,451 @@
+/* Works out a tiling's registers, vector widths, shared memory and grid. */
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "cuda/conv/chanwise/tiling.h"
+
+enum { WARP = 32, BANK_BYTES = 128, MOST_REGISTERS = 255, MOST_PRODUCTS = 4200 };
+
+static int modulo(int a, int b) { return a - floor_div(a, b) * b; }
+static int odd_multiple(int least, int unit) { return (ceil_div(least, unit) | 1) * unit; }
+
+static int slots_of(const chanwise_job *job) {
+    return (lag_of(job->axis[0]) + 1) * job->axis[0].up;
+}
+
+/* Registers, by ptxas's counts for sm_90 with some room. */
+
+static int64_t direct_registers(const chanwise_job *job, const chanwise_tiling *t, int64_t taps) {
+    const int64_t outputs = (int64_t)t->height * t->width;
+    const int64_t window = vox_min(reach(job->axis[2], t->width), 2 * t->width + 8);
+    const bool has_epilogue = vox_problem_features(&job->problem) & VOX_FEATURE_EPILOGUE;
+    /* A stride longer than the filter leaves some of a data gradient with no terms to sum. */
+    int64_t sums = slots_of(job) * outputs;
+    for (int axis = 1; axis < 3; axis++)
+        sums = sums / job->axis[axis].up * vox_min(job->axis[axis].taps, job->axis[axis].up);
+    const int64_t values = sums + taps +
+                           job->short_chains * (job->is_gradient ? taps * 3 / 2 : sums) + window +
+                           (has_epilogue ? outputs + 4 : 0);
+    const int64_t row_addresses = vox_max(taps / job->axis[0].taps / job->axis[2].taps - 7, 0);
+    return values * t->channels * job->sum_bytes / 4 + row_addresses + 44;
+}
+
+static int64_t banded_registers(const chanwise_job *job, const chanwise_tiling *t, bool folded) {
+    const int64_t depth = job->axis[0].taps, matrices = depth * job->axis[1].taps;
+    const int strips = t->width / 8;
+    if (job->is_gradient)
+        return 4 * matrices + 2 * (depth + 1) * strips + job->axis[1].taps + 19 +
+               (strips > 7 ? 8 : 0);
+    const int residual = job->problem.operand[VOX_RESIDUAL].dtype ? 2 * strips + 2 : 0;
+    return (folded ? 1 : 2) * matrices + 4 * depth * strips + job->axis[1].taps +
+           (t->bulk ? 38 : 46) + job->channels_first * strips / 4 + residual +
+           (strips > 6 ? 4 * strips : 0);
+}
+
+/* Skewed rows need a mask for each column, and two-byte copies wait in registers. */
+static int copy_registers(const chanwise_job *job, const chanwise_tiling *t,
+                          const chanwise_format *format) {
+    if (format->skewed) return t->width + 2;
+    return format->vector * job->bytes == 2 ? 16 : 0;
+}
+
+/* The most threads for which a multiprocessor has that many registers each; 0 if none. */
+static int most_threads(int64_t registers) {
+    static const int bounds[][2] = {{64, 1024}, {80, 768},  {96, 640},
+                                    {128, 512}, {168, 384}, {MOST_REGISTERS, 256}};
+    for (size_t i = 0; i < sizeof bounds / sizeof *bounds; i++)
+        if (registers <= bounds[i][0]) return bounds[i][1];
+    return 0;
+}
+
+/* Folding costs instructions, so it is for blocks that would not fit otherwise. */
+static int64_t settle_folding(const chanwise_job *job, const chanwise_tiling *t,
+                              chanwise_layout *l) {
+    const int64_t threads = (int64_t)WARP * t->lanes * t->rows * t->columns;
+    l->folded =
+        reach(job->axis[2], 1) <= 8 && threads > most_threads(banded_registers(job, t, false));
+    return banded_registers(job, t, l->folded);
+}
+
+/* Keeps the whole filter, or its gradient, in registers if it fits, and else takes it in parts. */
+static int64_t settle_parts(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
+    enum { STREAMED_TAPS = 24 };
+    const chanwise_axis *axis = job->axis;
+    const int row = axis[0].taps * axis[2].taps;
+    l->part_taps = axis[1].taps;
+    int64_t registers = t->banded ? settle_folding(job, t, l)
+                                  : direct_registers(job, t, (int64_t)row * l->part_taps);
+    l->resident = registers <= MOST_REGISTERS && job->summed == 1;
+    if (!l->resident && !t->banded) {
+        if (registers > MOST_REGISTERS) l->part_taps = axis[1].up;
+        const int held = row * l->part_taps;
+        registers = direct_registers(job, t, job->is_gradient || held < 64 ? held : STREAMED_TAPS);
+    }
+    l->parts = ceil_div(axis[1].taps, l->part_taps);
+    l->part_pitch = round_up(row * l->part_taps, 16 / job->sum_bytes);
+    l->filter_pitch = odd_multiple(l->part_pitch * l->parts, 16 / job->sum_bytes);
+    return registers;
+}
+
+static bool can_be_banded(const chanwise_job *job) {
+    for (int axis = 0; axis < 3; axis++)
+        if (job->problem.stride[axis] > 1) return false;
+    const bool mixed =
+        vox_chanwise_is_channels_last(&job->problem.operand[job->source]) != job->channels_first;
+    return job->bytes == 2 && job->summed == 1 && reach(job->axis[2], 8) <= 16 &&
+           !(job->is_gradient && mixed);
+}
+
+/* Whether a worker can take its channels from one source channel or from adjacent ones. */
+static bool suits_worker(const chanwise_job *job, const chanwise_tiling *t) {
+    if (t->banded) return can_be_banded(job);
+    if (t->height % job->axis[1].up || t->width % job->axis[2].up) return false;
+    if (t->channels == 1) return true;
+    if (!job->channels_first || job->channels % t->channels || job->summed > 1 ||
+        t->channels * job->bytes > 16)
+        return false;
+    if (job->multiplier > 1) return job->multiplier % t->channels == 0;
+    return vox_chanwise_is_channels_last(&job->problem.operand[job->source]);
+}
+
+/* What a block needs of each plane of one tensor, and how its workers step through that. */
+typedef struct need {
+    const vox_tensor *tensor, *frames; /* frames may be NULL */
+    int channels, rows, columns;
+    int first_column, block_columns; /* block 0's first column, and the step to the next block's */
+    int worker_rows, worker_columns;
+    bool spans_width;
+    bool pads_h, pads_w; /* with other than zeros */
+} need;
+
+/* The widest copy along a dense row of pixels that is aligned in every row. */
+static int row_vector(const vox_tensor *tensor, int64_t pixel, const need *n) {
+    if (tensor->stride[4] != pixel || n->pads_w) return 1;
+    vox_tensor flat = *tensor;
+    flat.stride[4] = 1;
+    if (pixel > 1) flat.size[1] = 1;
+    return vox_lowest_bit(vox_tensor_vector(&flat, 4) | tensor->size[4] * pixel |
+                          n->block_columns * pixel);
+}
+
+static int copy_vector(const vox_tensor *tensor, const need *n, int pixel, bool banded) {
+    if (!pixel) return row_vector(tensor, 1, n);
+    const int vector = vox_lowest_bit(vox_tensor_vector(tensor, 1) | tensor->size[1] | n->channels);
+    const bool whole_pixels = !banded && tensor->stride[1] == 1 && pixel == tensor->size[1];
+    return whole_pixels ? (int)vox_max(vector, row_vector(tensor, pixel, n)) : vector;
+}
+
+static bool can_skew(const need *n) {
+    for (int axis = 0; axis < 5; axis++)
+        if (n->tensor->stride[axis] < 0) return false;
+    return n->tensor->stride[4] == 1 && n->tensor->alignment >= 16 && !n->frames && !n->pads_h &&
+           !n->pads_w;
+}
+
+static bool can_join(const need *n) {
+    const int64_t width = n->tensor->size[4];
+    return n->tensor->stride[3] == width && n->first_column <= 0 && n->spans_width &&
+           width <= 2L * n->columns;
+}
+
+static chanwise_format format_of(const chanwise_job *job, const need *n, bool banded) {
+    chanwise_format format = {0};
+    if (vox_chanwise_is_channels_last(n->tensor))
+        format.pixel = banded ? round_up(n->channels, 8) : n->channels;
+    format.vector = copy_vector(n->tensor, n, format.pixel, banded);
+    if (n->frames)
+        format.vector =
+            (int)vox_min(format.vector, copy_vector(n->frames, n, format.pixel, banded));
+    if (!banded && !format.pixel && format.vector * job->bytes == 2 && can_skew(n))
+        return (chanwise_format){.vector = 8, .skewed = true, .joined = can_join(n)};
+    const int pixel = format.pixel ? format.pixel : 1;
+    format.margin = modulo(n->first_column, format.vector / vox_lowest_bit(format.vector | pixel));
+    return format;
+}
+
+static bool can_copy_in_bulk(const chanwise_job *job, const need *n,
+                             const chanwise_format *format) {
+    const bool starts_aligned =
+        format->pixel
+            ? format->pixel * job->bytes % 16 == 0 &&
+                  (n->channels >= n->tensor->size[1] || n->channels * job->bytes % 16 == 0)
+            : n->spans_width || n->block_columns * job->bytes % 16 == 0;
+    return job->device->info.sm >= 90 && vox_tma_can_map(n->tensor, format->pixel != 0) &&
+           !n->frames && !n->pads_h && !n->pads_w && starts_aligned;
+}
+
+/* A box starts at a multiple of 16 bytes in the tensor. */
+static chanwise_format bulk_format(const chanwise_job *job, const need *n, int pixel) {
+    const int vector = 16 / job->bytes;
+    return (chanwise_format){vector, pixel, pixel ? 0 : modulo(n->first_column, vector)};
+}
+
+/* Pads a pitch a little, so that what lies `steps` pitches on starts in the banks that follow the
+ * `taken` bytes before it. */
+static int spread(int pitch, int steps, int taken) {
+    int best = pitch, least = INT_MAX;
+    for (int padded = pitch; padded <= pitch + vox_min(pitch / 4 + 16, 112); padded += 16) {
+        const int gap = modulo(padded * steps - taken, BANK_BYTES);
+        if (gap < least) best = padded, least = gap;
+    }
+    return best;
+}
+
+static void set_direct_pitches(const chanwise_job *job, const chanwise_tiling *t, const need *n,
+                               const chanwise_format *format, bool rows_first,
+                               chanwise_tile *tile) {
+    const int column_bytes = (format->pixel ? format->pixel : 1) * job->bytes;
+    const int taken = rows_first ? column_bytes : t->columns * n->worker_columns * column_bytes;
+    int row = round_up(tile->columns * column_bytes, 16);
+    const bool is_free = !t->bulk || !format->pixel; /* a box has no gaps, but may be wider */
+    if (is_free && t->rows > 1 &&
+        (rows_first ? 1 : t->columns) * (format->pixel ? t->lanes : 1) < WARP)
+        row = spread(row, n->worker_rows, taken);
+    int channel = row * tile->rows;
+    if (!t->bulk && !format->pixel && tile->channels > 1 && t->rows * t->columns < WARP)
+        channel = spread(channel, 1, t->rows > 1 ? t->rows * n->worker_rows * row : taken);
+    tile->row_pitch = vox_divisor_of(row);
+    tile->channel_pitch = vox_divisor_of(channel);
+    tile->bytes = format->pixel ? channel : channel * tile->channels;
+}
+
+static void set_joined_pitches(const need *n, chanwise_tile *tile) {
+    const int row = 2 * (int)n->tensor->size[4], zeros = round_up(2 * n->columns, 16);
+    const int channel = round_up(row * n->rows - 2 * n->first_column + 14, 16);
+    tile->row_pitch = vox_divisor_of(row);
+    tile->channel_pitch = vox_divisor_of(odd_multiple(channel, 16));
+    tile->zeros = (int)tile->channel_pitch.value * tile->channels + zeros;
+    tile->bytes = tile->zeros + zeros;
+}
+
+/* Matrices are read in rows of 16 bytes, and odd multiples of that miss each other's banks. */
+static void set_banded_pitches(const chanwise_format *format, int columns, chanwise_tile *tile) {
+    const int row = odd_multiple(columns, 8), pixels = round_up(row * tile->rows, WARP);
+    tile->planar_row_pitch = 2 * row;
+    tile->planar_channel_pitch = format->pixel ? 2 * pixels + 16 : 2 * row * tile->rows;
+    tile->row_pitch = vox_divisor_of(2 * row * (format->pixel ? format->pixel : 1));
+    tile->channel_pitch = vox_divisor_of(tile->planar_channel_pitch);
+    tile->bytes =
+        format->pixel ? 2 * pixels * format->pixel : tile->planar_channel_pitch * tile->channels;
+}
+
+static bool needs_wide_offsets(const vox_tensor *tensor, const need *n) {
+    const int64_t rows = n->rows + (n->pads_h ? tensor->size[3] + SHRT_MAX : 0);
+    const int64_t columns = n->columns + 16 + (n->pads_w ? tensor->size[4] + SHRT_MAX : 0);
+    return fabs((double)tensor->stride[1]) * (n->channels - 1) +
+               fabs((double)tensor->stride[3]) * (double)(rows - 1) +
+               fabs((double)tensor->stride[4]) * (double)columns >=
+           INT_MAX;
+}
+
+vox_tensor_map_shape vox_chanwise_map(const vox_tensor *tensor, const chanwise_format *format,
+                                      const chanwise_tile *tile) {
+    const int bytes = (int)vox_dtype_size(tensor->dtype), pixel = format->pixel ? format->pixel : 1;
+    const int box[5] = {1, format->pixel ? pixel : tile->channels, 1, tile->rows,
+                        (int)tile->row_pitch.value / (pixel * bytes)};
+    return vox_tma_map(tensor, format->pixel != 0, box);
+}
+
+static bool settle_box(const chanwise_job *job, const need *n, const chanwise_format *format,
+                       chanwise_tile *tile) {
+    const vox_tensor_map_shape shape = vox_chanwise_map(n->tensor, format, tile);
+    tile->box_bytes = job->bytes;
+    for (int i = 0; i < 5; i++) {
+        if (shape.box[i] > VOX_TMA_MOST_BOX) return false;
+        tile->box_bytes *= (int)shape.box[i];
+    }
+    tile->bytes = round_up(tile->bytes, BANK_BYTES);
+    return true;
+}
+
+static bool lay_out_tile(const chanwise_job *job, const chanwise_tiling *t, const need *n,
+                         chanwise_layout *l, bool is_source) {
+    if ((double)n->channels * n->rows * n->columns * job->bytes >
+        (double)job->device->info.shared_bytes)
+        return false;
+    chanwise_format *format = is_source ? &l->source : &l->gradient;
+    chanwise_tile *tile = is_source ? &l->arguments.source : &l->arguments.gradient;
+    *format = format_of(job, n, t->banded);
+    if (t->bulk && !can_copy_in_bulk(job, n, format)) return false;
+    if (t->bulk) *format = bulk_format(job, n, format->pixel);
+    *tile = (chanwise_tile){.channels = n->channels,
+                            .rows = n->rows,
+                            .columns = n->columns + (format->skewed ? 7 : format->margin)};
+    if (format->skewed)
+        tile->span = (long long)vox_operand_span(&job->problem, is_source ? job->source : VOX_Y, 0);
+    if (t->banded)
+        set_banded_pitches(
+            format, (int)vox_max(tile->columns, n->block_columns + (is_source ? 8 : 0)), tile);
+    else if (format->joined)
+        set_joined_pitches(n, tile);
+    else
+        set_direct_pitches(job, t, n, format, l->arguments.rows_first, tile);
+    if (t->bulk) return settle_box(job, n, format, tile);
+    l->wide_offsets |=
+        needs_wide_offsets(n->tensor, n) || (n->frames && needs_wide_offsets(n->frames, n));
+    return true;
+}
+
+static bool lay_out_tiles(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
+    const vox_problem *problem = &job->problem;
+    const chanwise_axis along_h = with_taps(job->axis[1], l->parts * l->part_taps);
+    const chanwise_axis along_w = job->axis[2];
+    const int channels = t->lanes * t->channels, rows = t->rows * t->height;
+    const int columns = t->columns * t->width;
+    const bool pads = job->source == VOX_X;
+    const need source = {
+        .tensor = &problem->operand[job->source],
+        .frames = problem->operand[VOX_FRAMES].dtype ? &problem->operand[VOX_FRAMES] : NULL,
+        .channels = pads ? ceil_div(channels, job->multiplier) : channels * job->summed,
+        .rows = reach(along_h, rows),
+        .columns = reach(along_w, columns),
+        .first_column = first_source(along_w),
+        .block_columns = advance(along_w, columns),
+        .worker_rows = advance(along_h, t->height),
+        .worker_columns = advance(along_w, t->width),
+        .spans_width = columns >= job->size[2],
+        .pads_h = pads && problem->padding[1],
+        .pads_w = pads && problem->padding[2],
+    };
+    const need output = {
+        .tensor = &problem->operand[job->output],
+        .channels = channels,
+        .rows = rows,
+        .columns = columns,
+        .block_columns = columns,
+        .worker_rows = t->height,
+        .worker_columns = t->width,
+        .spans_width = source.spans_width,
+    };
+    l->gradient.vector = 1;
+    l->wide_offsets = t->banded && (needs_wide_offsets(output.tensor, &output) ||
+                                    needs_wide_offsets(&problem->operand[VOX_RESIDUAL], &output));
+    return lay_out_tile(job, t, &source, l, true) &&
+           (!job->is_gradient || lay_out_tile(job, t, &output, l, false));
+}
+
+static int out_vector(const chanwise_job *job, const chanwise_tiling *t) {
+    const vox_tensor *output = &job->problem.operand[job->output];
+    const vox_tensor *residual = &job->problem.operand[VOX_RESIDUAL];
+    const int axis = job->channels_first ? 1 : 4;
+    int64_t bits = vox_tensor_vector(output, axis) | output->size[axis];
+    if (residual->dtype) bits |= vox_tensor_vector(residual, axis);
+    if (job->channels_first) return vox_lowest_bit(bits | (t->banded ? t->lanes : t->channels));
+    return vox_lowest_bit(bits | t->width);
+}
+
+static int reserve(int64_t *used, int64_t bytes) {
+    const int64_t start = *used;
+    *used += vox_round_up(bytes, 32);
+    return (int)start;
+}
+
+static void reserve_for_tile(const chanwise_job *job, const chanwise_layout *l,
+                             const chanwise_format *format, int tables, chanwise_tile *tile,
+                             int64_t *used) {
+    const int64_t copies = tile->box_bytes ? 0 : tile->bytes / (format->vector * job->bytes);
+    tile->batches = (int)vox_ceil_div(copies, (int64_t)CHANWISE_BATCH * WARP) * WARP;
+    tile->table =
+        reserve(used, (int64_t)tables * tile->batches * CHANWISE_BATCH * (l->wide_offsets ? 8 : 4));
+    tile->planar = reserve(used, 2L * format->pixel * tile->planar_channel_pitch);
+}
+
+/* A filter gradient's workers leave their sums where everything else was. */
+static int64_t gradient_sum_bytes(const chanwise_job *job, const chanwise_tiling *t,
+                                  chanwise_layout *l) {
+    const chanwise_axis *axis = job->axis;
+    const int64_t entries = (int64_t)axis[0].taps * axis[1].taps * axis[2].taps + 1;
+    int64_t used = 0;
+    reserve(&used, entries * t->lanes * t->channels * (t->rows * t->columns | 1) * job->sum_bytes);
+    const int64_t matrices = t->banded ? l->threads / WARP * axis[1].taps : 0;
+    l->arguments.out = reserve(&used, matrices * CHANWISE_MATRIX_PITCH * 4);
+    return used;
+}
+
+static void reserve_for_sums(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l,
+                             int64_t *used) {
+    chanwise_arguments *a = &l->arguments;
+    a->out_row_pitch = 4 * odd_multiple(t->columns * t->width, 8);
+    a->out_channel_pitch = a->out_row_pitch * t->rows * t->height + (job->channels_first ? 8 : 0);
+    a->out_bytes = t->lanes * a->out_channel_pitch;
+    a->out = reserve(used, 2L * a->out_bytes);
+    const vox_tensor *operand = job->problem.operand;
+    a->terms =
+        reserve(used, operand[VOX_BIAS].dtype || operand[VOX_SCALE].dtype ? 8L * t->lanes : 0);
+    const int entry = (l->wide_offsets ? 16 : 8) * (operand[VOX_RESIDUAL].dtype ? 2 : 1);
+    a->out_table =
+        reserve(used, (int64_t)ceil_div(t->width / 2, l->out_vector) * l->threads * entry);
+}
+
+static int64_t lay_out_shared(const chanwise_job *job, const chanwise_tiling *t,
+                              chanwise_layout *l) {
+    chanwise_arguments *a = &l->arguments;
+    int64_t used = 0;
+    a->stages = t->stages;
+    a->stage_bytes = job->axis[0].down * a->source.bytes + a->gradient.bytes;
+    a->ring = reserve(&used, (int64_t)a->stages * a->stage_bytes);
+    const int tables = job->problem.operand[VOX_FRAMES].dtype ? 2 : 1;
+    reserve_for_tile(job, l, &l->source, tables, &a->source, &used);
+    reserve_for_tile(job, l, &l->gradient, 1, &a->gradient, &used);
+    if (job->is_gradient) return vox_max(used, gradient_sum_bytes(job, t, l));
+    const int64_t filters = (int64_t)t->lanes * t->channels * job->summed;
+    a->filter = reserve(&used, filters * l->filter_pitch * job->sum_bytes);
+    if (t->banded) reserve_for_sums(job, t, l, &used);
+    return used;
+}
+
+static void lay_out_grid(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
+    chanwise_arguments *a = &l->arguments;
+    a->lanes = vox_divisor_of(t->lanes);
+    a->rows = vox_divisor_of(t->rows);
+    a->columns = vox_divisor_of(t->columns);
+    a->rows_first = job->channels_first && t->width % 2 == 0;
+    const int steps = ceil_div(job->size[0], job->axis[0].up * job->spacing);
+    a->run = ceil_div(steps, t->runs);
+    const int blocks[4] = {ceil_div(job->channels, t->lanes * t->channels),
+                           ceil_div(job->size[2], t->columns * t->width),
+                           ceil_div(job->size[1], t->rows * t->height),
+                           ceil_div(steps, a->run) * job->spacing};
+    for (int i = 0; i < 4; i++) a->blocks[i] = vox_divisor_of(blocks[i]);
+    l->slices = job->problem.operand[VOX_X].size[0] * blocks[1] * blocks[2] * blocks[3];
+    l->blocks = l->slices * blocks[0];
+    for (int axis = 0; axis < 3; axis++) a->size[axis] = job->size[axis];
+}
+
+/* What a direct kernel unrolls, which bounds its code and its time to compile. */
+static double unrolled_products(const chanwise_job *job, const chanwise_tiling *t, int part_taps) {
+    const chanwise_axis *axis = job->axis;
+    return (double)t->channels * t->height * t->width * axis[0].taps * part_taps * axis[2].taps /
+           (axis[1].up * axis[2].up);
+}
+
+bool vox_chanwise_lay_out(const chanwise_job *job, const chanwise_tiling *t, chanwise_layout *l) {
+    const int channels = t->lanes * t->channels;
+    const bool splits_group = channels % job->multiplier && job->multiplier % channels;
+    if (!suits_worker(job, t) || (splits_group && job->source == VOX_X)) return false;
+    *l = (chanwise_layout){0};
+    const int64_t registers = settle_parts(job, t, l);
+    if (!t->banded && unrolled_products(job, t, l->part_taps) > MOST_PRODUCTS) return false;
+    const int64_t workers =
+        (int64_t)t->lanes * t->rows * t->columns * (job->is_gradient ? l->parts : 1);
+    const int64_t threads = t->banded ? workers * WARP : vox_round_up(workers, WARP);
+    if (threads > most_threads(registers)) return false;
+    l->threads = (int)threads;
+    lay_out_grid(job, t, l);
+    if (l->blocks > INT_MAX || !lay_out_tiles(job, t, l)) return false;
+    const int64_t in_all = registers + copy_registers(job, t, &l->source) +
+                           copy_registers(job, t, &l->gradient) * job->is_gradient;
+    l->most_threads = most_threads(
+        t->banded || t->height * t->width > 4 ? in_all : vox_min(in_all, MOST_REGISTERS));
+    if (threads > l->most_threads) return false;
+    l->out_vector = job->is_gradient ? 1 : out_vector(job, t);
+    int64_t shared_bytes = lay_out_shared(job, t, l);
+    l->arguments.barriers = reserve(&shared_bytes, t->bulk ? 8 * t->stages : 0);
+    l->shared_bytes = (int)shared_bytes;
+    return shared_bytes <= (int64_t)job->device->info.shared_bytes;
+}
+
+vox_partials vox_chanwise_partials(const chanwise_job *job, const chanwise_layout *layout) {
+    return vox_partials_dense(&job->problem, VOX_NCDHW, (int)layout->slices, (int)layout->slices);
+}

@@ -1,0 +1,166 @@
+/* A problem as a matrix product: its sizes, and how its matrices lie in memory. */
+#include <stdlib.h>
+
+#include "cuda/conv/inplace_matmul/design.h"
+#include "ops/conv/multiplier.h"
+
+enum { BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH, END = -1 };
+
+/* Leaves room for the rounding up of indices to whole tiles. */
+static const int64_t NARROW_LIMIT = INT32_MAX - (1 << 20);
+
+static int engine_of(const vox_device *device, const vox_problem *problem) {
+    if (problem->multiplier)
+        return problem->multiplier->is_mitchell && device->info.sm >= 80 ? VOX_ENGINE_MITCHELL
+                                                                         : VOX_ENGINE_TABLE;
+    return device->info.sm >= 80 && vox_input_dtype(problem) != VOX_F32 ? VOX_ENGINE_MMA
+                                                                        : VOX_ENGINE_FMA;
+}
+
+/* The most elements that one access can take along an index that runs through `axes`, the first
+ * fastest. Each axis has `per_group` elements if it is the one that holds the groups. */
+static int vector_along(const vox_problem *problem, vox_role role, const int *axes) {
+    vox_tensor tensor = problem->operand[role];
+    tensor.size[role == VOX_W ? BATCH : CHANNEL] /= problem->groups;
+    if (problem->groups > 1)
+        tensor.alignment = vox_alignment_after(&tensor, vox_group_stride(problem, role));
+    int64_t run = 1;
+    for (; *axes != END; axes++) {
+        const bool flipped = role == VOX_W && problem->mode == VOX_CONVOLVE && *axes >= DEPTH;
+        if (tensor.size[*axes] > 1 && (flipped || tensor.stride[*axes] != run)) break;
+        run *= tensor.size[*axes];
+        tensor.size[*axes] = 1;
+    }
+    const int64_t element_bytes = (int64_t)vox_dtype_size(tensor.dtype);
+    int64_t bits = run | vox_min(tensor.alignment, 16) / element_bytes;
+    for (int axis = 0; axis < 5; axis++)
+        if (tensor.size[axis] > 1) bits |= tensor.stride[axis];
+    return vox_lowest_bit(bits);
+}
+
+/* The least step in memory along the first of `axes` that has any extent. */
+static int64_t step_along(const vox_problem *problem, vox_role role, const int *axes) {
+    const vox_tensor *tensor = &problem->operand[role];
+    for (; *axes != END; axes++) {
+        const int64_t groups = *axes == (role == VOX_W ? BATCH : CHANNEL) ? problem->groups : 1;
+        if (tensor->size[*axes] > groups) return llabs(tensor->stride[*axes]);
+    }
+    return INT64_MAX;
+}
+
+static const int channels[] = {CHANNEL, END}, filters[] = {BATCH, END};
+static const int pixels[] = {WIDTH, HEIGHT, DEPTH, BATCH, END};
+
+static bool has_channels_innermost(const vox_problem *problem, vox_role role) {
+    return step_along(problem, role, channels) < step_along(problem, role, pixels);
+}
+
+/* Each pixel meets just the image's pixel of the same number. */
+static bool is_pointwise(const vox_conv *conv) {
+    for (int axis = 0; axis < 3; axis++)
+        if (conv->taps[axis] > 1 || conv->stride[axis] > 1 || conv->pad[axis] > 0 ||
+            conv->in[axis] != conv->out[axis])
+            return false;
+    return true;
+}
+
+static vox_matmul_access image_access(const vox_matmul_shape *shape, vox_role role) {
+    const vox_problem *problem = shape->problem;
+    vox_matmul_access access = {shape->channels_innermost != (problem->pass == VOX_BACKWARD_FILTER),
+                                1};
+    if (shape->channels_innermost)
+        access.vector = vector_along(problem, role, channels);
+    else if (is_pointwise(&shape->argument.conv))
+        access.vector = vector_along(problem, role, pixels);
+    if (vox_frame_count(problem) > 0)
+        access.vector = (int)vox_min(access.vector, vector_along(problem, VOX_FRAMES, channels));
+    const bool strided = !shape->channels_innermost && problem->pass != VOX_BACKWARD_DATA;
+    access.step = shape->channels_innermost ? step_along(problem, role, channels)
+                                            : step_along(problem, role, pixels);
+    if (strided && access.step < INT32_MAX) access.step *= problem->stride[2];
+    return access;
+}
+
+static vox_matmul_access factor_access(const vox_matmul_shape *shape) {
+    const vox_problem *problem = shape->problem;
+    const vox_pass pass = problem->pass;
+    const vox_role role = pass == VOX_BACKWARD_FILTER ? VOX_Y : VOX_W;
+    const int summed = pass == VOX_FORWARD ? CHANNEL : BATCH;
+    const int channel_first[] = {summed, WIDTH, HEIGHT, DEPTH, END},
+              taps_first[] = {WIDTH, HEIGHT, DEPTH, summed, END};
+    const int *terms = role == VOX_Y               ? pixels
+                       : shape->channels_innermost ? channel_first
+                                                   : taps_first;
+    const int *columns = pass == VOX_FORWARD ? filters : channels;
+    if (step_along(problem, role, columns) < step_along(problem, role, terms))
+        return (vox_matmul_access){false, vector_along(problem, role, columns),
+                                   step_along(problem, role, columns)};
+    /* A data gradient may skip taps. */
+    return (vox_matmul_access){true,
+                               pass == VOX_BACKWARD_DATA ? 1 : vector_along(problem, role, terms),
+                               step_along(problem, role, terms)};
+}
+
+static void set_sizes(vox_matmul_shape *shape) {
+    vox_matmul_argument *a = &shape->argument;
+    const vox_conv *conv = &a->conv;
+    const bool backward = conv->pass == VOX_BACKWARD_DATA;
+    int64_t pixel_count = conv->batch, taps = backward ? conv->k : conv->c;
+    shape->mean_terms = (double)taps;
+    shape->phases = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        const int stride = backward ? conv->stride[axis] : 1;
+        a->phases[axis] = (int)vox_min(stride, vox_max(conv->in[axis], 1));
+        a->pixels[axis] = backward ? (int)vox_ceil_div(conv->in[axis], stride) : conv->out[axis];
+        pixel_count *= a->pixels[axis];
+        shape->phases *= a->phases[axis];
+        taps *= vox_ceil_div(conv->taps[axis],
+                             stride / vox_common_divisor(stride, conv->dilation[axis]));
+        shape->mean_terms *= (double)conv->taps[axis] / stride;
+    }
+    a->columns = backward ? conv->c : conv->k;
+    a->rows = conv->pass == VOX_BACKWARD_FILTER ? taps : pixel_count;
+    shape->terms = conv->pass == VOX_BACKWARD_FILTER ? pixel_count : taps;
+    if (!backward) shape->mean_terms = (double)shape->terms;
+}
+
+static bool is_wide(const vox_matmul_shape *shape) {
+    const vox_problem *problem = shape->problem;
+    bool wide = shape->terms > NARROW_LIMIT;
+    for (vox_role role = VOX_X; role <= VOX_FRAMES; role++) {
+        const vox_tensor *tensor = &problem->operand[role];
+        if (vox_tensor_is_empty(tensor)) continue;
+        wide |= vox_tensor_elements(tensor) > NARROW_LIMIT ||
+                vox_operand_span(problem, role, NULL) / vox_dtype_size(tensor->dtype) >
+                    (size_t)NARROW_LIMIT;
+    }
+    return wide;
+}
+
+vox_matmul_shape vox_matmul_shape_of(const vox_device *device, const vox_problem *problem) {
+    const vox_role image = problem->pass == VOX_BACKWARD_DATA ? VOX_Y : VOX_X;
+    vox_matmul_shape shape = {
+        .problem = problem,
+        .device = device,
+        .argument = {.conv = vox_conv_of(problem)},
+        .engine = engine_of(device, problem),
+        .element_bytes = (int)vox_dtype_size(vox_input_dtype(problem)),
+        .channels_innermost = has_channels_innermost(problem, image),
+        .target_along_rows = problem->pass == VOX_BACKWARD_FILTER ||
+                             !has_channels_innermost(problem, vox_problem_output(problem)),
+    };
+    shape.scatters =
+        problem->pass == VOX_BACKWARD_FILTER &&
+        shape.channels_innermost != has_channels_innermost(problem, VOX_W) &&
+        vox_tensor_elements(&problem->operand[VOX_W]) >
+            problem->operand[VOX_W].size[BATCH] * problem->operand[VOX_W].size[CHANNEL];
+    set_sizes(&shape);
+    shape.wide = is_wide(&shape);
+    shape.image = image_access(&shape, image);
+    shape.factor = factor_access(&shape);
+    if (!VOX_READS_EITHER_ORDER(shape.engine)) {
+        if (shape.image.along_terms) shape.image.vector = 1;
+        if (shape.factor.along_terms) shape.factor.vector = 1;
+    }
+    return shape;
+}

@@ -1,0 +1,80 @@
+#include "cuda/conv/relayout/slab.h"
+
+bool vox_can_cut(const vox_problem *problem, int axis) {
+    if (axis == 0) return true;
+    const vox_padding padding = problem->padding[axis - 2];
+    if (axis == 2 && vox_frame_count(problem) > 0) return false;
+    return padding == VOX_PAD_ZEROS ||
+           (padding == VOX_PAD_REPLICATE && problem->pass != VOX_BACKWARD_DATA);
+}
+
+int64_t vox_cut_extent(const vox_problem *problem, int axis) {
+    return problem->operand[problem->pass == VOX_BACKWARD_DATA ? VOX_X : VOX_Y].size[axis];
+}
+
+int64_t vox_slab_count(const vox_problem *problem, vox_cut cut) {
+    return vox_ceil_div(vox_cut_extent(problem, cut.axis), cut.length) *
+           (cut.axis == 0 ? 1 : problem->operand[VOX_X].size[0]);
+}
+
+static int64_t window_of(const vox_problem *problem, int axis) {
+    return (problem->operand[VOX_W].size[axis] - 1) * problem->dilation[axis - 2] + 1;
+}
+
+vox_slab vox_slab_at(const vox_problem *problem, vox_cut cut, int64_t number) {
+    const int64_t extent = vox_cut_extent(problem, cut.axis);
+    const int64_t in_sample = vox_ceil_div(extent, cut.length);
+    const int64_t first = number % in_sample * cut.length,
+                  size = vox_min(cut.length, extent - first);
+    vox_slab slab = {number / in_sample, first, size, first, size, 0};
+    if (cut.axis == 0) return slab;
+    const int64_t stride = problem->stride[cut.axis - 2], pad = problem->pad_before[cut.axis - 2];
+    const int64_t window = window_of(problem, cut.axis);
+    if (problem->pass == VOX_BACKWARD_DATA) {
+        const int64_t lowest = vox_ceil_div(vox_max(first + pad - window + 1, 0), stride);
+        const int64_t end = (first + size - 1 + pad) / stride + 1;
+        slab.y_first = vox_min(lowest, (first + pad) / stride);
+        slab.y_size = vox_min(end, problem->operand[VOX_Y].size[cut.axis]) - slab.y_first;
+    } else {
+        const int64_t end = (first + size - 1) * stride - pad + window;
+        slab.x_first = vox_max(first * stride - pad, 0);
+        slab.x_size = vox_min(end, problem->operand[VOX_X].size[cut.axis]) - slab.x_first;
+    }
+    slab.pad_before = slab.x_first + pad - slab.y_first * stride;
+    return slab;
+}
+
+/* VOX_X or VOX_Y for an operand that is cut as that one is, else VOX_W. */
+static vox_role cut_as(const vox_problem *problem, vox_role role) {
+    if (problem->operand[role].dtype == VOX_ABSENT) return VOX_W;
+    if (role == VOX_RESIDUAL) return vox_problem_output(problem);
+    return role == VOX_X || role == VOX_FRAMES ? VOX_X : role == VOX_Y ? VOX_Y : VOX_W;
+}
+
+vox_problem vox_slab_problem(const vox_problem *problem, vox_cut cut, const vox_slab *slab) {
+    vox_problem part = *problem;
+    if (vox_slab_count(problem, cut) == 1) return part;
+    for (int role = 0; role < VOX_ROLES; role++) {
+        vox_tensor *tensor = &part.operand[role];
+        if (cut_as(problem, role) == VOX_W) continue;
+        tensor->alignment = vox_alignment_after(tensor, tensor->stride[cut.axis]);
+        if (tensor->size[0] > 1) tensor->alignment = vox_alignment_after(tensor, tensor->stride[0]);
+        tensor->size[0] = 1;
+        tensor->size[cut.axis] = cut_as(problem, role) == VOX_X ? slab->x_size : slab->y_size;
+    }
+    if (cut.axis == 0) return part;
+    const int i = cut.axis - 2;
+    part.pad_before[i] = slab->pad_before;
+    part.pad_after[i] = (slab->y_size - 1) * problem->stride[i] + window_of(problem, cut.axis) -
+                        slab->pad_before - slab->x_size;
+    return part;
+}
+
+int64_t vox_slab_offset(const vox_problem *problem, vox_cut cut, const vox_slab *slab,
+                        vox_role role) {
+    const vox_tensor *tensor = &problem->operand[role];
+    if (cut_as(problem, role) == VOX_W || vox_slab_count(problem, cut) == 1) return 0;
+    const int64_t first = cut_as(problem, role) == VOX_X ? slab->x_first : slab->y_first;
+    return (slab->sample * tensor->stride[0] + first * tensor->stride[cut.axis]) *
+           (int64_t)vox_dtype_size(tensor->dtype);
+}

@@ -1,0 +1,161 @@
+/* Trials on the GPU. Only counts and the sampled comparisons cross to the host. */
+#include "measure/trial.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "cuda/conv/naive/arguments.cuh"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/kernel.h"
+
+enum { FILL, COUNT, SUM, COMPARE, FLUSH, KERNELS };
+enum { THREADS = 256, BLOCKS_PER_PROCESSOR = 8, FLUSHED_CACHES = 4 };
+
+static const char *const entries[KERNELS] = {"vox_trial_fill", "vox_trial_count", "vox_trial_sum",
+                                             "vox_trial_compare", "vox_trial_flush"};
+
+typedef struct gpu_tools {
+    vox_device *device;
+    vox_kernel *kernel[KERNELS];
+    void *start, *stop; /* events */
+    void *total;        /* one 64-bit word */
+    vox_array flush;    /* of 16-byte words; allocated by the first timing */
+} gpu_tools;
+
+static void close_tools(void *opened) {
+    gpu_tools *tools = opened;
+    vox_device *device = tools->device;
+    device->backend->free(device, tools->flush.data);
+    device->backend->free(device, tools->total);
+    const bool entered = device->backend->enter(device) == VOX_OK;
+    for (int i = 0; i < KERNELS; i++) vox_kernel_destroy(tools->kernel[i]);
+    if (tools->start) vox_cu.cuEventDestroy_v2(tools->start);
+    if (tools->stop) vox_cu.cuEventDestroy_v2(tools->stop);
+    if (entered) device->backend->leave(device);
+    free(tools);
+}
+
+static vox_status open_tools(vox_device *device, void **opened) {
+    gpu_tools *tools = *opened = calloc(1, sizeof *tools);
+    if (!tools) return vox_no_memory();
+    tools->device = device;
+    vox_status status = device->backend->allocate(device, sizeof(long long), &tools->total);
+    if (status == VOX_OK) status = device->backend->enter(device);
+    if (status != VOX_OK) return status;
+    for (int i = 0; i < KERNELS && status == VOX_OK; i++)
+        status =
+            vox_kernel_create(device, "cuda/measure/trial.cu", entries[i], "", &tools->kernel[i]);
+    if (status == VOX_OK)
+        status = vox_cu_check(vox_cu.cuEventCreate(&tools->start, 0), "create an event");
+    if (status == VOX_OK)
+        status = vox_cu_check(vox_cu.cuEventCreate(&tools->stop, 0), "create an event");
+    device->backend->leave(device);
+    return status;
+}
+
+static vox_status set_bytes(gpu_tools *tools, void *memory, unsigned char value, size_t bytes) {
+    vox_status status = tools->device->backend->enter(tools->device);
+    if (status != VOX_OK) return status;
+    status = vox_cu_check(vox_cu.cuMemsetD8Async(memory, value, bytes, NULL), "fill memory");
+    tools->device->backend->leave(tools->device);
+    return status;
+}
+
+static vox_status launch(gpu_tools *tools, int kernel, vox_launch shape, const void *argument) {
+    vox_status status = tools->device->backend->enter(tools->device);
+    if (status != VOX_OK) return status;
+    status = vox_cuda_launch(tools->kernel[kernel], &shape, argument, NULL);
+    tools->device->backend->leave(tools->device);
+    return status;
+}
+
+static vox_launch whole_device(const gpu_tools *tools) {
+    return (vox_launch){.grid = {(unsigned)tools->device->info.processors * BLOCKS_PER_PROCESSOR},
+                        .threads = THREADS};
+}
+
+static vox_status poison(void *tools, void *memory, size_t bytes) {
+    return set_bytes(tools, memory, 0xff, bytes);
+}
+
+static vox_status fill_array(void *tools, const vox_fill *fill) {
+    return launch(tools, FILL, whole_device(tools), fill);
+}
+
+static vox_status count_finite(void *opened, const vox_array *array, long long *count) {
+    gpu_tools *tools = opened;
+    vox_status status = set_bytes(tools, tools->total, 0, sizeof *count);
+    if (status == VOX_OK)
+        status =
+            launch(tools, COUNT, whole_device(tools), &(vox_scan_arguments){*array, tools->total});
+    if (status != VOX_OK) return status;
+    return tools->device->backend->copy(tools->device, count, tools->total, sizeof *count);
+}
+
+static vox_status sum_samples(void *tools, const vox_sampling *sampling) {
+    const unsigned slices = (unsigned)(sampling->slices[0] * sampling->slices[1]);
+    const vox_launch shape = {.grid = {(unsigned)sampling->samples, slices}, .threads = 32};
+    return launch(tools, SUM, shape, sampling);
+}
+
+static vox_status compare(void *tools, const vox_sampling *sampling) {
+    const vox_launch shape = {.grid = {(unsigned)vox_ceil_div(sampling->samples, 32)},
+                              .threads = 32};
+    return launch(tools, COMPARE, shape, sampling);
+}
+
+static vox_status allocate_flush(gpu_tools *tools) {
+    const size_t bytes = FLUSHED_CACHES * tools->device->info.cache_bytes;
+    void *memory;
+    const vox_status status = tools->device->backend->allocate(tools->device, bytes, &memory);
+    if (status != VOX_OK) return status;
+    tools->flush = (vox_array){.data = memory, .count = (long long)(bytes / 16)};
+    return set_bytes(tools, memory, 0, bytes);
+}
+
+/* The flushes also keep the GPU busy while the host queues the plan's kernels. */
+static vox_status flush_cache(gpu_tools *tools) {
+    vox_status status = tools->flush.data ? VOX_OK : allocate_flush(tools);
+    const vox_scan_arguments scan = {tools->flush, tools->total};
+    for (int pass = 0; pass < 2 && status == VOX_OK; pass++)
+        status = launch(tools, FLUSH, whole_device(tools), &scan);
+    return status;
+}
+
+static vox_status run_between_events(gpu_tools *tools, const vox_plan *plan,
+                                     const vox_buffers *buffers, double *seconds) {
+    int result = vox_cu.cuEventRecord(tools->start, NULL);
+    const vox_status status = vox_plan_run(plan, buffers, NULL);
+    if (status != VOX_OK) return status;
+    float milliseconds = 0;
+    if (result == 0) result = vox_cu.cuEventRecord(tools->stop, NULL);
+    if (result == 0) result = vox_cu.cuEventSynchronize(tools->stop);
+    if (result == 0) result = vox_cu.cuEventElapsedTime(&milliseconds, tools->start, tools->stop);
+    *seconds = 1e-3 * milliseconds;
+    return vox_cu_check(result, "time a run");
+}
+
+static vox_status time_run(void *opened, const vox_plan *plan, const vox_buffers *buffers,
+                           double *seconds) {
+    gpu_tools *tools = opened;
+    vox_status status = flush_cache(tools);
+    if (status == VOX_OK) status = tools->device->backend->enter(tools->device);
+    if (status != VOX_OK) return status;
+    status = run_between_events(tools, plan, buffers, seconds);
+    tools->device->backend->leave(tools->device);
+    return status;
+}
+
+const vox_trial_backend vox_cuda_trial = {
+    .reference_terms = 1 << 27,
+    .parallel_sums = 1 << 14,
+    .timing_seconds = 2e-3,
+    .open = open_tools,
+    .close = close_tools,
+    .poison = poison,
+    .fill = fill_array,
+    .count_finite = count_finite,
+    .sum = sum_samples,
+    .compare = compare,
+    .time = time_run,
+};

@@ -1,0 +1,346 @@
+/* A trial keeps its operands in one allocation, and a plan's workspace in another. Poisoned guards
+ * lie between them all: a stray read turns an output into NaN, and a stray write is seen. */
+#include "measure/trial.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "ops/conv/conv.h"
+#include "ops/conv/multiplier.h"
+#include "voxdnn/measure.h"
+
+enum {
+    GUARD_BYTES = 1024,
+    TABLE_BYTES = sizeof(((vox_multiplier *)0)->table),
+    FEWEST_SAMPLES = 96,
+    MOST_SAMPLES = 4096,
+    FEWEST_RUNS = 3,
+    MOST_RUNS = 9,
+};
+
+static const double SLOW_RUN_SECONDS = 0.1; /* two such runs are enough */
+
+/* Random values repeat with these periods, as copying is much faster than drawing. They are primes,
+ * so that no stride lines up with one, and differ, so that products do not repeat. */
+static const int64_t periods[VOX_ROLES] = {131071, 131063, 131059, 131041, 131023,
+                                           131011, 131009, 130987, 130981, 130973};
+
+typedef struct region {
+    char *data;
+    size_t bytes;
+} region;
+
+struct vox_trial {
+    vox_device *device;
+    const vox_trial_backend *backend;
+    void *tools;
+    vox_problem problem;
+    region memory, scratch, span[VOX_ROLES];
+    vox_buffers buffers;
+    vox_sampling sampling;
+    bool has_shares;
+    vox_comparison comparisons[MOST_SAMPLES];
+};
+
+/* The products in one output's sum, padding included. */
+static double terms_of(const vox_conv *conv) {
+    if (conv->pass == VOX_BACKWARD_FILTER)
+        return (double)conv->batch * conv->out[0] * conv->out[1] * conv->out[2];
+    return (double)(conv->pass == VOX_FORWARD ? conv->c : conv->k) * conv->taps[0] * conv->taps[1] *
+           conv->taps[2];
+}
+
+static vox_sampling sampling_for(const vox_trial *trial, uint64_t seed) {
+    vox_sampling sampling = {.conv = vox_conv_of(&trial->problem), .seed = seed, .slices = {1, 1}};
+    const vox_conv *conv = &sampling.conv;
+    const double affordable = trial->backend->reference_terms / fmax(terms_of(conv), 1);
+    sampling.samples = (int)fmin(fmin(fmax(affordable, FEWEST_SAMPLES), MOST_SAMPLES),
+                                 (double)vox_reference_count(conv));
+    if (conv->pass == VOX_BACKWARD_FILTER && sampling.samples > 0) {
+        const int64_t slices = vox_ceil_div(trial->backend->parallel_sums, sampling.samples);
+        sampling.slices[0] = (int)vox_max(vox_min(conv->batch, slices), 1);
+        sampling.slices[1] = (int)vox_max(vox_min(conv->out[0], slices / sampling.slices[0]), 1);
+    }
+    return sampling;
+}
+
+static size_t guarded(size_t bytes) {
+    return (size_t)vox_round_up((int64_t)bytes, GUARD_BYTES) + 2 * (size_t)GUARD_BYTES;
+}
+
+/* The first address from `at` on for a span whose element 0 is `origin` bytes in. An operand that
+ * is promised less than 16 bytes of alignment gets no more; the rest get what allocators give. */
+static char *align_span(char *at, size_t origin, int32_t alignment) {
+    const size_t skew = alignment < 16 ? (size_t)alignment : 0;
+    return at + ((skew - origin - (uintptr_t)at) & (VOX_WORKSPACE_ALIGNMENT - 1));
+}
+
+static vox_status lay_out(vox_trial *trial) {
+    vox_sampling *sampling = &trial->sampling;
+    const size_t shares = (size_t)sampling->samples * sampling->slices[0] * sampling->slices[1];
+    const size_t results = sizeof trial->comparisons + guarded(shares * sizeof(vox_share));
+    size_t origin[VOX_ROLES] = {0}, bytes = results + TABLE_BYTES;
+    for (int role = 0; role < VOX_ROLES; role++) {
+        trial->span[role].bytes = vox_operand_span(&trial->problem, role, &origin[role]);
+        bytes += guarded(trial->span[role].bytes);
+    }
+    void *memory;
+    const vox_status status = trial->device->backend->allocate(trial->device, bytes, &memory);
+    if (status != VOX_OK) return status;
+    trial->memory = (region){memory, bytes};
+    sampling->comparisons = memory;
+    sampling->shares = (vox_share *)(sampling->comparisons + MOST_SAMPLES);
+    char *at = trial->memory.data + results;
+    for (int role = 0; role < VOX_ROLES; role++) {
+        const vox_tensor *tensor = &trial->problem.operand[role];
+        if (tensor->dtype == VOX_ABSENT) continue;
+        trial->span[role].data = align_span(at, origin[role], tensor->alignment);
+        trial->buffers.operand[role] = trial->span[role].data + origin[role];
+        at += guarded(trial->span[role].bytes);
+    }
+    vox_conv_bind(&sampling->conv, &trial->problem, trial->buffers.operand);
+    return trial->backend->poison(trial->tools, memory, bytes);
+}
+
+static vox_array array_of(const vox_trial *trial, vox_role role) {
+    const vox_dtype dtype = trial->problem.operand[role].dtype;
+    return (vox_array){trial->span[role].data,
+                       (long long)(trial->span[role].bytes / vox_dtype_size(dtype)), (int)dtype};
+}
+
+/* 1, unless a sum of so many terms could overflow f16. */
+static double deviation_of(const vox_trial *trial, vox_role role) {
+    const bool shrinks = trial->problem.operand[role].dtype == VOX_F16 &&
+                         role == (trial->problem.pass == VOX_BACKWARD_FILTER ? VOX_Y : VOX_W);
+    return shrinks ? fmin(1, 2048 / sqrt(terms_of(&trial->sampling.conv) + 1)) : 1;
+}
+
+static vox_status fill_operand(vox_trial *trial, vox_role role) {
+    vox_fill fill = {array_of(trial, role), vox_random_bits(~trial->sampling.seed, role),
+                     deviation_of(trial, role)};
+    fill.array.count = vox_min(fill.array.count, periods[role]);
+    vox_status status = trial->backend->fill(trial->tools, &fill);
+    const region span = trial->span[role];
+    for (size_t done = (size_t)fill.array.count * vox_dtype_size(fill.array.dtype);
+         status == VOX_OK && done < span.bytes; done *= 2)
+        status = trial->device->backend->copy(trial->device, span.data + done, span.data,
+                                              done < span.bytes - done ? done : span.bytes - done);
+    return status;
+}
+
+/* The reference reads a multiplier's table from the end of the trial's memory. */
+static vox_status upload_table(vox_trial *trial) {
+    vox_conv *conv = &trial->sampling.conv;
+    const unsigned char *table = conv->table;
+    if (!table) return VOX_OK;
+    unsigned char *copy = (unsigned char *)trial->memory.data + trial->memory.bytes - TABLE_BYTES;
+    conv->table = copy;
+    return trial->device->backend->copy(trial->device, copy, table, TABLE_BYTES);
+}
+
+static vox_status set_up(vox_trial *trial, uint64_t seed) {
+    trial->sampling = sampling_for(trial, seed);
+    vox_status status =
+        trial->backend->open ? trial->backend->open(trial->device, &trial->tools) : VOX_OK;
+    if (status == VOX_OK) status = lay_out(trial);
+    if (status == VOX_OK) status = upload_table(trial);
+    for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++)
+        if (trial->span[role].bytes && !vox_is_written(&trial->problem, role))
+            status = fill_operand(trial, role);
+    return status;
+}
+
+vox_status vox_trial_create(vox_handle *handle, const vox_problem *problem, uint64_t seed,
+                            vox_trial **trial) {
+    if (!handle || !trial) return vox_null_argument(handle ? "trial" : "handle");
+    vox_status status = vox_problem_validate(problem);
+    if (status != VOX_OK) return status;
+    vox_trial *made = calloc(1, sizeof *made);
+    if (!made) return vox_no_memory();
+    made->device = vox_device_of(handle);
+    made->backend = made->device->backend->trial;
+    vox_problem_read(problem, &made->problem);
+    made->buffers.struct_size = sizeof made->buffers;
+    status = set_up(made, seed);
+    if (status == VOX_OK)
+        *trial = made;
+    else
+        vox_trial_destroy(made);
+    return status;
+}
+
+void vox_trial_destroy(vox_trial *trial) {
+    if (!trial) return;
+    trial->device->backend->free(trial->device, trial->scratch.data);
+    trial->device->backend->free(trial->device, trial->memory.data);
+    if (trial->tools) trial->backend->close(trial->tools);
+    free(trial);
+}
+
+static vox_status check_plan(const vox_trial *trial, const vox_plan *plan) {
+    if (!trial || !plan) return vox_null_argument(trial ? "plan" : "trial");
+    char own[VOX_PROBLEM_TEXT], planned[VOX_PROBLEM_TEXT];
+    vox_problem_format(&trial->problem, own, sizeof own);
+    vox_problem_format(vox_plan_problem(plan), planned, sizeof planned);
+    const vox_device_info *ours = &trial->device->info, *theirs = &vox_plan_device(plan)->info;
+    if (strcmp(own, planned) == 0 && ours->kind == theirs->kind && ours->index == theirs->index)
+        return VOX_OK;
+    return vox_fail(VOX_BAD_ARGUMENT, "plan: is not for the trial's problem and device");
+}
+
+/* Gives the buffers a workspace, and `packed_size` bytes at the start of the scratch memory. */
+static vox_status reserve(vox_trial *trial, const vox_plan *plan, size_t packed_size) {
+    const size_t workspace = vox_plan_info(plan)->workspace;
+    const size_t bytes = guarded(packed_size) + guarded(workspace);
+    if (bytes > trial->scratch.bytes) {
+        trial->device->backend->free(trial->device, trial->scratch.data);
+        trial->scratch = (region){0};
+        void *memory;
+        const vox_status status = trial->device->backend->allocate(trial->device, bytes, &memory);
+        if (status != VOX_OK) return status;
+        trial->scratch = (region){memory, bytes};
+    }
+    trial->buffers.workspace = trial->scratch.data + guarded(packed_size);
+    trial->buffers.workspace_size = workspace;
+    return VOX_OK;
+}
+
+static vox_status poison_around(vox_trial *trial, region inner) {
+    return trial->backend->poison(trial->tools, inner.data - GUARD_BYTES,
+                                  inner.bytes + 2 * (size_t)GUARD_BYTES);
+}
+
+static vox_status check_guards(vox_trial *trial, region inner, bool *intact) {
+    unsigned char guards[2][GUARD_BYTES], poison[sizeof guards];
+    vox_device *device = trial->device;
+    vox_status status =
+        device->backend->copy(device, guards[0], inner.data - GUARD_BYTES, GUARD_BYTES);
+    if (status == VOX_OK)
+        status = device->backend->copy(device, guards[1], inner.data + inner.bytes, GUARD_BYTES);
+    memset(poison, 0xff, sizeof poison);
+    if (status == VOX_OK && memcmp(guards, poison, sizeof guards) != 0) *intact = false;
+    return status;
+}
+
+static bool is_output(const vox_trial *trial, vox_role role) {
+    return trial->span[role].bytes && vox_is_written(&trial->problem, role);
+}
+
+/* Runs on poisoned memory. `contained` says whether each output element became finite, with
+ * nothing written between or beside them. */
+static vox_status run_guarded(vox_trial *trial, const vox_plan *plan, bool *contained) {
+    vox_status status = reserve(trial, plan, 0);
+    const region workspace = {trial->buffers.workspace, trial->buffers.workspace_size};
+    if (status == VOX_OK) status = poison_around(trial, workspace);
+    for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++)
+        if (is_output(trial, role)) status = poison_around(trial, trial->span[role]);
+    if (status == VOX_OK) status = vox_plan_run(plan, &trial->buffers, NULL);
+    *contained = true;
+    if (status == VOX_OK) status = check_guards(trial, workspace, contained);
+    for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++) {
+        if (!is_output(trial, role)) continue;
+        const vox_array array = array_of(trial, role);
+        long long finite = 0;
+        status = trial->backend->count_finite(trial->tools, &array, &finite);
+        if (finite != vox_tensor_elements(&trial->problem.operand[role])) *contained = false;
+        if (status == VOX_OK) status = check_guards(trial, trial->span[role], contained);
+    }
+    return status;
+}
+
+static vox_status fetch_comparisons(vox_trial *trial) {
+    const vox_sampling *sampling = &trial->sampling;
+    if (sampling->samples == 0) return VOX_OK;
+    vox_status status = trial->has_shares ? VOX_OK : trial->backend->sum(trial->tools, sampling);
+    trial->has_shares = status == VOX_OK;
+    if (status == VOX_OK) status = trial->backend->compare(trial->tools, sampling);
+    if (status != VOX_OK) return status;
+    return trial->device->backend->copy(trial->device, trial->comparisons, sampling->comparisons,
+                                        (size_t)sampling->samples * sizeof(vox_comparison));
+}
+
+/* Where the few outputs of a small problem all cancel, a typical sum stands for the largest. */
+static double largest_error(const vox_trial *trial) {
+    const double root_of_terms = sqrt(fmax(terms_of(&trial->sampling.conv), 1));
+    double difference = 0, largest = 0;
+    for (int sample = 0; sample < trial->sampling.samples; sample++) {
+        const vox_comparison *pair = &trial->comparisons[sample];
+        if (!isfinite(pair->actual - pair->expected)) return INFINITY;
+        difference = fmax(difference, fabs(pair->actual - pair->expected));
+        largest = fmax(largest, fmax(fabs(pair->expected), pair->magnitude / root_of_terms));
+    }
+    return difference == 0 ? 0 : difference / largest;
+}
+
+static double unit_roundoff(vox_dtype dtype) {
+    static const int bits[] = {[VOX_F16] = 11, [VOX_BF16] = 8, [VOX_F32] = 24, [VOX_F64] = 53};
+    return ldexp(1, -bits[dtype]);
+}
+
+/* One rounding of the result, after a sum whose roundings add up as a random walk does. */
+static double error_bound(const vox_trial *trial, uint32_t attributes) {
+    const vox_problem *problem = &trial->problem;
+    const vox_dtype input = vox_input_dtype(problem), bias = problem->operand[VOX_BIAS].dtype;
+    double result = unit_roundoff(problem->operand[vox_problem_output(problem)].dtype);
+    if (is_output(trial, VOX_BIAS)) result = fmax(result, unit_roundoff(bias));
+    double sum = unit_roundoff(input == VOX_F64 ? VOX_F64 : VOX_F32) *
+                 (16 + 4 * sqrt(terms_of(&trial->sampling.conv)));
+    if (attributes & VOX_NONLOCAL) sum *= 64;
+    if (attributes & VOX_REDUCED_PRECISION)
+        sum += 8 * fmax(unit_roundoff(input), unit_roundoff(VOX_F16));
+    return 1.25 * result + sum;
+}
+
+vox_status vox_trial_verify(vox_trial *trial, const vox_plan *plan, vox_verdict *verdict) {
+    if (!verdict) return vox_null_argument("verdict");
+    bool contained = false;
+    vox_status status = check_plan(trial, plan);
+    if (status == VOX_OK) status = run_guarded(trial, plan, &contained);
+    if (status == VOX_OK) status = fetch_comparisons(trial);
+    if (status != VOX_OK) return status;
+    vox_verdict own = {.struct_size = sizeof own,
+                       .error = contained ? largest_error(trial) : INFINITY,
+                       .bound = error_bound(trial, vox_plan_info(plan)->attributes),
+                       .outputs = trial->sampling.samples};
+    own.passed = own.error <= own.bound;
+    if (verdict->struct_size && verdict->struct_size < sizeof own)
+        own.struct_size = verdict->struct_size;
+    memcpy(verdict, &own, own.struct_size);
+    return VOX_OK;
+}
+
+static int ascending(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static bool wants_another_run(const vox_trial *trial, int runs, double total, double last) {
+    if (runs == 2 && last > SLOW_RUN_SECONDS) return false;
+    return runs < FEWEST_RUNS || (runs < MOST_RUNS && total < trial->backend->timing_seconds);
+}
+
+vox_status vox_trial_time(vox_trial *trial, const vox_plan *plan, uint32_t flags, double *seconds) {
+    if (!seconds) return vox_null_argument("seconds");
+    vox_status status = check_plan(trial, plan);
+    if (status != VOX_OK) return status;
+    const size_t packed_size = flags & VOX_TIME_PACKED ? vox_plan_packed_size(plan) : 0;
+    status = reserve(trial, plan, packed_size);
+    vox_buffers buffers = trial->buffers;
+    if (status == VOX_OK && packed_size) {
+        buffers.packed_filter = trial->scratch.data;
+        status = vox_plan_pack_filter(plan, buffers.operand[VOX_W], trial->scratch.data,
+                                      packed_size, NULL);
+    }
+    /* There is no warm-up run, since the median leaves a slow first one out. */
+    double times[MOST_RUNS], total = 0, last = 0;
+    int runs = 0;
+    while (status == VOX_OK && wants_another_run(trial, runs, total, last)) {
+        status = trial->backend->time(trial->tools, plan, &buffers, &last);
+        total += times[runs++] = last;
+    }
+    if (status != VOX_OK) return status;
+    qsort(times, (size_t)runs, sizeof *times, ascending);
+    *seconds = times[(runs - 1) / 2];
+    return VOX_OK;
+}

@@ -1,0 +1,18 @@
+/* The vocabulary of problem strings, which problem_parse.c reads and problem_format.c writes. */
+#ifndef VOX_OPS_CONV_WORDS_H
+#define VOX_OPS_CONV_WORDS_H
+
+#include "voxdnn/problem.h"
+
+enum { VOX_NAMED_ROLES = VOX_FRAMES + 1, VOX_DEFAULT_ALIGNMENT = 16 };
+
+/* Each list is indexed by its enum, and ends with NULL. */
+extern const char *const vox_pass_words[];
+extern const char *const vox_dtype_words[];
+extern const char *const vox_layout_words[];
+extern const char *const vox_mode_words[];
+extern const char *const vox_padding_words[];
+extern const char *const vox_activation_words[];
+extern const char *const vox_role_words[];
+
+#endif

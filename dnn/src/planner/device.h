@@ -1,0 +1,54 @@
+/* What a backend gives the planner. common/ knows devices through this table alone. */
+#ifndef VOX_PLANNER_DEVICE_H
+#define VOX_PLANNER_DEVICE_H
+
+#include "base/log.h"
+#include "tensor/tensor.h"
+#include "voxdnn/algorithm.h"
+
+typedef struct vox_device vox_device;
+
+typedef struct vox_backend {
+    const vox_algorithm *const *algorithms; /* ends with NULL; the wrappers of common/ are added */
+    void (*close)(vox_device *device);
+    /* "key: value" lines on the device and its libraries, which also key tuning records. */
+    void (*describe)(vox_device *device, vox_text *lines);
+    vox_status (*allocate)(vox_device *device, size_t bytes, void **memory);
+    void (*free)(vox_device *device, void *memory);
+    vox_status (*copy)(vox_device *device, void *to, const void *from, size_t bytes);
+    vox_status (*synchronize)(vox_device *device, void *stream);
+    /* Optional. Bracket each prepare, pack, run and release: the GPU's context becomes current. */
+    vox_status (*enter)(vox_device *device);
+    void (*leave)(vox_device *device);
+    const struct vox_trial_backend *trial; /* see measure/trial.h */
+} vox_backend;
+
+/* The first member of each backend's own device. */
+struct vox_device {
+    const vox_backend *backend;
+    vox_device_info info;
+    double launch_seconds; /* what one more kernel or parallel loop costs */
+    vox_log log;
+};
+
+/* Opens the device that vox_handle_create names. library.c, above the backends, defines it. */
+vox_status vox_device_open(const char *name, vox_device **device);
+
+vox_device *vox_device_of(const vox_handle *handle);
+
+static inline vox_device *vox_query_device(const vox_query *query) {
+    return vox_device_of(vox_query_handle(query));
+}
+
+static inline vox_device *vox_plan_device(const vox_plan *plan) {
+    return vox_device_of(vox_plan_handle(plan));
+}
+
+/* False if no variant with that attribute can be taken, so that none need be looked for. */
+bool vox_query_wants(const vox_query *query, uint32_t attribute);
+
+/* Has `release(resource)` called when the plan dies. If that cannot be noted, calls it at once
+ * and fails. */
+vox_status vox_plan_keep(vox_plan *plan, void (*release)(void *), void *resource);
+
+#endif

@@ -1,0 +1,59 @@
+/* The plan as the planner sees it. plan.c makes plans, and run.c runs them. */
+#ifndef VOX_PLANNER_PLAN_H
+#define VOX_PLANNER_PLAN_H
+
+#include "planner/search.h"
+#include "tensor/extent.h"
+
+typedef struct vox_child {
+    vox_plan *plan;
+    int64_t filter_offset; /* these two serve a wrapper whose caller can pack its children */
+    size_t packed_offset;
+} vox_child;
+
+struct vox_plan {
+    atomic_int references;
+    vox_handle *handle;
+    const vox_algorithm *algorithm;
+    vox_problem problem;
+    vox_algo_info info;
+    vox_text policy;
+    vox_extent extent[VOX_ROLES];
+    bool is_idle;                        /* there is no output to write */
+    bool is_prepared;                    /* or tried to be, so that `release` is due */
+    size_t own_packed_size, packed_size; /* the second counts the children's, where it can */
+    size_t children_offset;
+    struct vox_resource *resources;
+    void *state;
+    int child_count;
+    vox_child children[];
+};
+
+/* Prepares a choice and its children. `culprit`, if not NULL, gets the algorithm that fails to. */
+vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan **plan,
+                          const vox_algorithm **culprit);
+
+static inline vox_plan *vox_plan_retain(vox_plan *plan) {
+    atomic_fetch_add(&plan->references, 1);
+    return plan;
+}
+
+static inline vox_algo_info vox_info_of(const vox_choice *choice, const char *policy) {
+    return (vox_algo_info){.name = choice->algorithm->name,
+                           .policy = policy,
+                           .available = 1,
+                           .qualifies = 1,
+                           .attributes = choice->attributes,
+                           .workspace = choice->workspace,
+                           .seconds = choice->seconds};
+}
+
+static inline vox_status vox_device_enter(vox_device *device) {
+    return device->backend->enter ? device->backend->enter(device) : VOX_OK;
+}
+
+static inline void vox_device_leave(vox_device *device) {
+    if (device->backend->leave) device->backend->leave(device);
+}
+
+#endif
