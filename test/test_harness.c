@@ -7,7 +7,6 @@
 
 #include "cuda/runtime/module.h"
 #include "ops/conv/words.h"
-#include "planner/query.h"
 #include "planner/request.h"
 #include "support/draw.h"
 #include "support/examine.h"

@@ -70,7 +70,7 @@ static uint64_t check_run(vox_arena *arena, const vox_plan *plan, vox_role role,
     const vox_expectation expected = vox_expect(arena, VOX_DATA_PLANTED, 1);
     ck_assert_msg(vox_results_agree(arena, &expected, results, vox_plan_info(plan)->attributes),
                   "%s with pattern %d in %s: %s", vox_plan_info(plan)->policy, p,
-                  vox_role_name(role), vox_last_error());
+                  vox_role_name(&arena->problem, role), vox_last_error());
     free(expected.results);
     free(results);
     return bytes_moved() - before;

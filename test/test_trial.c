@@ -1,5 +1,7 @@
 /* Trials pass right plans, and catch each way in which one can be wrong. */
 #include "measure/trial.h"
+#include "naive/conv_sampling.cuh"
+#include "ops/conv/conv.h"
 #include "support/examine.h"
 
 enum { NO_FAULT, WRONG_CORNER, UNWRITTEN, PAST_THE_OUTPUT, PAST_THE_WORKSPACE, FAULTS };

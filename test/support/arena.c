@@ -154,7 +154,7 @@ static const char *nearest_part(const vox_arena *a, size_t at) {
     int i = ARENA_WORKSPACE;
     while (i && (!a->part[i].start || at + GUARD_BYTES / 2 < a->part[i].start)) i--;
     if (i >= VOX_ROLES) return i == ARENA_PACKED ? "the packed filter" : "the workspace";
-    return vox_role_name((vox_role)i);
+    return vox_role_name(&a->problem, (vox_role)i);
 }
 
 static void forgive(vox_arena *a, size_t start, size_t bytes) {

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "measure/trial.cuh"
+#include "naive/sampling.cuh"
 #include "ops/conv/conv.h"
 #include "voxdnn/multiplier.h"
 

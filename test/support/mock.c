@@ -6,6 +6,7 @@
 
 #include "measure/trial.h"
 #include "naive/conv.cuh"
+#include "ops/conv/conv.h"
 #include "planner/handle.h"
 
 struct vox_mock_counts vox_mock_counts;

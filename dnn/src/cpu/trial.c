@@ -25,22 +25,6 @@ static vox_status count_finite(void *tools, const vox_array *array, long long *c
     return VOX_OK;
 }
 
-static vox_status sum_samples(void *tools, const vox_sampling *sampling) {
-    (void)tools;
-    for (int sample = 0; sample < sampling->samples; sample++) {
-        const vox_place place = vox_sample_place(sampling, sample);
-        const vox_sum sum = vox_reference_sum(&sampling->conv, &place, 0, 1);
-        sampling->shares[sample] = (vox_share){sum.value, sum.magnitude};
-    }
-    return VOX_OK;
-}
-
-static vox_status compare(void *tools, const vox_sampling *sampling) {
-    (void)tools;
-    for (int sample = 0; sample < sampling->samples; sample++) vox_compare_sample(sampling, sample);
-    return VOX_OK;
-}
-
 static vox_status time_run(void *tools, const vox_plan *plan, const vox_buffers *buffers,
                            double *seconds) {
     (void)tools;
@@ -52,14 +36,15 @@ static vox_status time_run(void *tools, const vox_plan *plan, const vox_buffers 
     return status;
 }
 
+extern vox_referee vox_cpu_conv_referee;
+
 const vox_trial_backend vox_cpu_trial = {
-    .reference_terms = 1 << 23,
-    .parallel_sums = 1,
+    .referees = {[VOX_FORWARD] = vox_cpu_conv_referee,
+                 [VOX_BACKWARD_DATA] = vox_cpu_conv_referee,
+                 [VOX_BACKWARD_FILTER] = vox_cpu_conv_referee},
     .timing_seconds = 0.15,
     .poison = poison,
     .fill = fill_array,
     .count_finite = count_finite,
-    .sum = sum_samples,
-    .compare = compare,
     .time = time_run,
 };

@@ -7,18 +7,9 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "ops/conv/conv.h"
-#include "ops/conv/multiplier.h"
 #include "voxdnn/measure.h"
 
-enum {
-    GUARD_BYTES = 1024,
-    TABLE_BYTES = sizeof(((vox_multiplier *)0)->table),
-    FEWEST_SAMPLES = 96,
-    MOST_SAMPLES = 4096,
-    FEWEST_RUNS = 3,
-    MOST_RUNS = 9,
-};
+enum { GUARD_BYTES = 1024, FEWEST_RUNS = 3, MOST_RUNS = 9 };
 
 static const double SLOW_RUN_SECONDS = 0.1; /* two such runs are enough */
 
@@ -39,32 +30,9 @@ struct vox_trial {
     vox_problem problem;
     region memory, scratch, span[VOX_ROLES];
     vox_buffers buffers;
-    vox_sampling sampling;
-    bool has_shares;
-    vox_comparison comparisons[MOST_SAMPLES];
+    vox_bout bout;
+    double terms; /* in one output's sum */
 };
-
-/* The products in one output's sum, padding included. */
-static double terms_of(const vox_conv *conv) {
-    if (conv->pass == VOX_BACKWARD_FILTER)
-        return (double)conv->batch * conv->out[0] * conv->out[1] * conv->out[2];
-    return (double)(conv->pass == VOX_FORWARD ? conv->c : conv->k) * conv->taps[0] * conv->taps[1] *
-           conv->taps[2];
-}
-
-static vox_sampling sampling_for(const vox_trial *trial, uint64_t seed) {
-    vox_sampling sampling = {.conv = vox_conv_of(&trial->problem), .seed = seed, .slices = {1, 1}};
-    const vox_conv *conv = &sampling.conv;
-    const double affordable = trial->backend->reference_terms / fmax(terms_of(conv), 1);
-    sampling.samples = (int)fmin(fmin(fmax(affordable, FEWEST_SAMPLES), MOST_SAMPLES),
-                                 (double)vox_reference_count(conv));
-    if (conv->pass == VOX_BACKWARD_FILTER && sampling.samples > 0) {
-        const int64_t slices = vox_ceil_div(trial->backend->parallel_sums, sampling.samples);
-        sampling.slices[0] = (int)vox_max(vox_min(conv->batch, slices), 1);
-        sampling.slices[1] = (int)vox_max(vox_min(conv->out[0], slices / sampling.slices[0]), 1);
-    }
-    return sampling;
-}
 
 static size_t guarded(size_t bytes) {
     return (size_t)vox_round_up((int64_t)bytes, GUARD_BYTES) + 2 * (size_t)GUARD_BYTES;
@@ -78,10 +46,7 @@ static char *align_span(char *at, size_t origin, int32_t alignment) {
 }
 
 static vox_status lay_out(vox_trial *trial) {
-    vox_sampling *sampling = &trial->sampling;
-    const size_t shares = (size_t)sampling->samples * sampling->slices[0] * sampling->slices[1];
-    const size_t results = sizeof trial->comparisons + guarded(shares * sizeof(vox_share));
-    size_t origin[VOX_ROLES] = {0}, bytes = results + TABLE_BYTES;
+    size_t origin[VOX_ROLES] = {0}, bytes = GUARD_BYTES;
     for (int role = 0; role < VOX_ROLES; role++) {
         trial->span[role].bytes = vox_operand_span(&trial->problem, role, &origin[role]);
         bytes += guarded(trial->span[role].bytes);
@@ -90,9 +55,7 @@ static vox_status lay_out(vox_trial *trial) {
     const vox_status status = trial->device->backend->allocate(trial->device, bytes, &memory);
     if (status != VOX_OK) return status;
     trial->memory = (region){memory, bytes};
-    sampling->comparisons = memory;
-    sampling->shares = (vox_share *)(sampling->comparisons + MOST_SAMPLES);
-    char *at = trial->memory.data + results;
+    char *at = trial->memory.data + GUARD_BYTES;
     for (int role = 0; role < VOX_ROLES; role++) {
         const vox_tensor *tensor = &trial->problem.operand[role];
         if (tensor->dtype == VOX_ABSENT) continue;
@@ -100,7 +63,6 @@ static vox_status lay_out(vox_trial *trial) {
         trial->buffers.operand[role] = trial->span[role].data + origin[role];
         at += guarded(trial->span[role].bytes);
     }
-    vox_conv_bind(&sampling->conv, &trial->problem, trial->buffers.operand);
     return trial->backend->poison(trial->tools, memory, bytes);
 }
 
@@ -113,12 +75,12 @@ static vox_array array_of(const vox_trial *trial, vox_role role) {
 /* 1, unless a sum of so many terms could overflow f16. */
 static double deviation_of(const vox_trial *trial, vox_role role) {
     const bool shrinks = trial->problem.operand[role].dtype == VOX_F16 &&
-                         role == (trial->problem.pass == VOX_BACKWARD_FILTER ? VOX_Y : VOX_W);
-    return shrinks ? fmin(1, 2048 / sqrt(terms_of(&trial->sampling.conv) + 1)) : 1;
+                         role == vox_operation_of(&trial->problem)->factor;
+    return shrinks ? fmin(1, 2048 / sqrt(trial->terms + 1)) : 1;
 }
 
 static vox_status fill_operand(vox_trial *trial, vox_role role) {
-    vox_fill fill = {array_of(trial, role), vox_random_bits(~trial->sampling.seed, role),
+    vox_fill fill = {array_of(trial, role), vox_random_bits(~trial->bout.seed, role),
                      deviation_of(trial, role)};
     fill.array.count = vox_min(fill.array.count, periods[role]);
     vox_status status = trial->backend->fill(trial->tools, &fill);
@@ -130,22 +92,12 @@ static vox_status fill_operand(vox_trial *trial, vox_role role) {
     return status;
 }
 
-/* The reference reads a multiplier's table from the end of the trial's memory. */
-static vox_status upload_table(vox_trial *trial) {
-    vox_conv *conv = &trial->sampling.conv;
-    const unsigned char *table = conv->table;
-    if (!table) return VOX_OK;
-    unsigned char *copy = (unsigned char *)trial->memory.data + trial->memory.bytes - TABLE_BYTES;
-    conv->table = copy;
-    return trial->device->backend->copy(trial->device, copy, table, TABLE_BYTES);
-}
-
 static vox_status set_up(vox_trial *trial, uint64_t seed) {
-    trial->sampling = sampling_for(trial, seed);
+    trial->terms = vox_operation_of(&trial->problem)->terms(&trial->problem);
+    trial->bout = (vox_bout){trial->device, &trial->problem, trial->buffers.operand, seed};
     vox_status status =
         trial->backend->open ? trial->backend->open(trial->device, &trial->tools) : VOX_OK;
     if (status == VOX_OK) status = lay_out(trial);
-    if (status == VOX_OK) status = upload_table(trial);
     for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++)
         if (trial->span[role].bytes && !vox_is_written(&trial->problem, role))
             status = fill_operand(trial, role);
@@ -175,6 +127,7 @@ void vox_trial_destroy(vox_trial *trial) {
     if (!trial) return;
     trial->device->backend->free(trial->device, trial->scratch.data);
     trial->device->backend->free(trial->device, trial->memory.data);
+    trial->device->backend->free(trial->device, trial->bout.memory);
     if (trial->tools) trial->backend->close(trial->tools);
     free(trial);
 }
@@ -250,23 +203,21 @@ static vox_status run_guarded(vox_trial *trial, const vox_plan *plan, bool *cont
     return status;
 }
 
+/* A referee that failed starts afresh. */
 static vox_status fetch_comparisons(vox_trial *trial) {
-    const vox_sampling *sampling = &trial->sampling;
-    if (sampling->samples == 0) return VOX_OK;
-    vox_status status = trial->has_shares ? VOX_OK : trial->backend->sum(trial->tools, sampling);
-    trial->has_shares = status == VOX_OK;
-    if (status == VOX_OK) status = trial->backend->compare(trial->tools, sampling);
-    if (status != VOX_OK) return status;
-    return trial->device->backend->copy(trial->device, trial->comparisons, sampling->comparisons,
-                                        (size_t)sampling->samples * sizeof(vox_comparison));
+    const vox_status status = trial->backend->referees[trial->problem.pass](&trial->bout);
+    if (status == VOX_OK) return VOX_OK;
+    trial->device->backend->free(trial->device, trial->bout.memory);
+    trial->bout.memory = NULL;
+    return status;
 }
 
 /* Where the few outputs of a small problem all cancel, a typical sum stands for the largest. */
 static double largest_error(const vox_trial *trial) {
-    const double root_of_terms = sqrt(fmax(terms_of(&trial->sampling.conv), 1));
+    const double root_of_terms = sqrt(fmax(trial->terms, 1));
     double difference = 0, largest = 0;
-    for (int sample = 0; sample < trial->sampling.samples; sample++) {
-        const vox_comparison *pair = &trial->comparisons[sample];
+    for (int sample = 0; sample < trial->bout.samples; sample++) {
+        const vox_comparison *pair = &trial->bout.comparisons[sample];
         if (!isfinite(pair->actual - pair->expected)) return INFINITY;
         difference = fmax(difference, fabs(pair->actual - pair->expected));
         largest = fmax(largest, fmax(fabs(pair->expected), pair->magnitude / root_of_terms));
@@ -282,11 +233,13 @@ static double unit_roundoff(vox_dtype dtype) {
 /* One rounding of the result, after a sum whose roundings add up as a random walk does. */
 static double error_bound(const vox_trial *trial, uint32_t attributes) {
     const vox_problem *problem = &trial->problem;
-    const vox_dtype input = vox_input_dtype(problem), bias = problem->operand[VOX_BIAS].dtype;
+    const vox_dtype input = vox_input_dtype(problem);
     double result = unit_roundoff(problem->operand[vox_problem_output(problem)].dtype);
-    if (is_output(trial, VOX_BIAS)) result = fmax(result, unit_roundoff(bias));
-    double sum = unit_roundoff(input == VOX_F64 ? VOX_F64 : VOX_F32) *
-                 (16 + 4 * sqrt(terms_of(&trial->sampling.conv)));
+    for (int role = 0; role < VOX_ROLES; role++)
+        if (is_output(trial, role))
+            result = fmax(result, unit_roundoff(problem->operand[role].dtype));
+    double sum =
+        unit_roundoff(input == VOX_F64 ? VOX_F64 : VOX_F32) * (16 + 4 * sqrt(trial->terms));
     if (attributes & VOX_NONLOCAL) sum *= 64;
     if (attributes & VOX_REDUCED_PRECISION)
         sum += 8 * fmax(unit_roundoff(input), unit_roundoff(VOX_F16));
@@ -303,7 +256,7 @@ vox_status vox_trial_verify(vox_trial *trial, const vox_plan *plan, vox_verdict 
     vox_verdict own = {.struct_size = sizeof own,
                        .error = contained ? largest_error(trial) : INFINITY,
                        .bound = error_bound(trial, vox_plan_info(plan)->attributes),
-                       .outputs = trial->sampling.samples};
+                       .outputs = trial->bout.samples};
     own.passed = own.error <= own.bound;
     if (verdict->struct_size && verdict->struct_size < sizeof own)
         own.struct_size = verdict->struct_size;
@@ -329,8 +282,9 @@ vox_status vox_trial_time(vox_trial *trial, const vox_plan *plan, uint32_t flags
     vox_buffers buffers = trial->buffers;
     if (status == VOX_OK && packed_size) {
         buffers.packed_filter = trial->scratch.data;
-        status = vox_plan_pack_filter(plan, buffers.operand[VOX_W], trial->scratch.data,
-                                      packed_size, NULL);
+        status =
+            vox_plan_pack_filter(plan, buffers.operand[vox_operation_of(&trial->problem)->packed],
+                                 trial->scratch.data, packed_size, NULL);
     }
     /* There is no warm-up run, since the median leaves a slow first one out. */
     double times[MOST_RUNS], total = 0, last = 0;

@@ -3,21 +3,19 @@
 #ifndef VOX_MEASURE_TRIAL_H
 #define VOX_MEASURE_TRIAL_H
 
-#include "measure/trial.cuh"
-#include "planner/device.h"
+#include "measure/data.cuh"
+#include "naive/referee.h"
+#include "planner/operation.h"
 
 typedef struct vox_trial_backend {
-    double reference_terms; /* how many terms of the reference a trial may spend */
-    int parallel_sums;      /* how many sums it takes to keep the device busy */
-    double timing_seconds;  /* runs past the third stop once they add up to this */
+    vox_referee *referees[VOX_MOST_PASSES];
+    double timing_seconds; /* runs past the third stop once they add up to this */
     /* Optional. Makes and frees the `tools` that the calls below are given. */
     vox_status (*open)(vox_device *device, void **tools);
     void (*close)(void *tools);
     vox_status (*poison)(void *tools, void *memory, size_t bytes); /* 0xff, NaN in every type */
     vox_status (*fill)(void *tools, const vox_fill *fill);
     vox_status (*count_finite)(void *tools, const vox_array *array, long long *count);
-    vox_status (*sum)(void *tools, const vox_sampling *sampling);     /* writes the shares */
-    vox_status (*compare)(void *tools, const vox_sampling *sampling); /* writes the comparisons */
     vox_status (*time)(void *tools, const vox_plan *plan, const vox_buffers *buffers,
                        double *seconds);
 } vox_trial_backend;

@@ -1,4 +1,4 @@
-/* What a backend gives the planner. common/ knows devices through this table alone. */
+/* What a backend gives the planner. It knows devices through this table alone. */
 #ifndef VOX_PLANNER_DEVICE_H
 #define VOX_PLANNER_DEVICE_H
 
@@ -9,7 +9,7 @@
 typedef struct vox_device vox_device;
 
 typedef struct vox_backend {
-    const vox_algorithm *const *algorithms; /* ends with NULL; the wrappers of common/ are added */
+    const vox_algorithm *const *algorithms; /* ends with NULL; the operators' wrappers are added */
     void (*close)(vox_device *device);
     /* "key: value" lines on the device and its libraries, which also key tuning records. */
     void (*describe)(vox_device *device, vox_text *lines);
@@ -30,9 +30,6 @@ struct vox_device {
     double launch_seconds; /* what one more kernel or parallel loop costs */
     vox_log log;
 };
-
-/* Opens the device that vox_handle_create names. library.c, above the backends, defines it. */
-vox_status vox_device_open(const char *name, vox_device **device);
 
 vox_device *vox_device_of(const vox_handle *handle);
 

@@ -1,69 +1,12 @@
 #include "planner/handle.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/error.h"
 #include "base/lock.h"
-#include "base/store.h"
+#include "planner/library.h"
 #include "planner/policy.h"
-
-extern const vox_algorithm *const vox_common_algorithms[];
-
-static vox_status read_strategy(vox_strategy *strategy) {
-    static const char *const names[] = {NULL, "heuristic", "profile", "cached"};
-    const char *text = vox_variable("VOXDNN_STRATEGY");
-    for (int i = VOX_STRATEGY_HEURISTIC; i <= VOX_STRATEGY_CACHED; i++) {
-        *strategy = (vox_strategy)i;
-        if (!text || strcasecmp(text, names[i]) == 0) return VOX_OK;
-    }
-    return vox_fail(VOX_BAD_ARGUMENT,
-                    "VOXDNN_STRATEGY: '%.64s' is none of heuristic, profile and cached", text);
-}
-
-static vox_status read_environment(vox_environment *environment) {
-    static const char *const by_pass[] = {"VOXDNN_ALGO_FWD", "VOXDNN_ALGO_BWD_DATA",
-                                          "VOXDNN_ALGO_BWD_FILTER"};
-    for (int pass = 0; pass < 3; pass++) {
-        environment->policy_source[pass] =
-            vox_variable(by_pass[pass]) ? by_pass[pass] : "VOXDNN_ALGO";
-        const char *policy = vox_variable(environment->policy_source[pass]);
-        environment->policy[pass] = policy ? strdup(policy) : NULL;
-        if (policy && !environment->policy[pass]) return vox_no_memory();
-    }
-    const char *limit = vox_variable("VOXDNN_WORKSPACE_LIMIT");
-    environment->workspace_limit = VOX_NO_LIMIT;
-    if (limit && vox_bytes_parse(limit, &environment->workspace_limit))
-        return vox_fail(VOX_BAD_ARGUMENT, "VOXDNN_WORKSPACE_LIMIT: %s", vox_last_error());
-    return read_strategy(&environment->strategy);
-}
-
-static vox_status register_all(vox_handle *handle, const vox_algorithm *const *algorithms) {
-    vox_status status = VOX_OK;
-    for (; *algorithms && !status; algorithms++)
-        status = vox_register_algorithm(handle, *algorithms);
-    return status;
-}
-
-vox_status vox_handle_create(const char *device, vox_handle **handle) {
-    if (!handle) return vox_null_argument("handle");
-    *handle = NULL;
-    vox_handle *made = calloc(1, sizeof *made);
-    if (!made) return vox_no_memory();
-    atomic_init(&made->references, 1);
-    vox_status status = read_environment(&made->environment);
-    if (!status) status = vox_device_open(device, &made->device);
-    if (!status) status = vox_log_open(&made->device->log);
-    if (!status) status = register_all(made, made->device->backend->algorithms);
-    if (!status) status = register_all(made, vox_common_algorithms);
-    if (status)
-        vox_handle_release(made);
-    else
-        *handle = made;
-    return status;
-}
 
 void vox_handle_retain(vox_handle *handle) { atomic_fetch_add(&handle->references, 1); }
 
@@ -73,32 +16,14 @@ void vox_handle_release(vox_handle *handle) {
         vox_log_close(&handle->device->log);
         handle->device->backend->close(handle->device);
     }
-    for (int pass = 0; pass < 3; pass++) free(handle->environment.policy[pass]);
+    for (int pass = 0; pass < VOX_MOST_PASSES; pass++) free(handle->environment.policy[pass]);
     free(handle);
-}
-
-void vox_handle_destroy(vox_handle *handle) {
-    if (!handle) return;
-    vox_plan_cache_clear(&handle->plans);
-    vox_handle_release(handle);
 }
 
 vox_device *vox_device_of(const vox_handle *handle) { return handle->device; }
 
 const vox_device_info *vox_handle_device(const vox_handle *handle) {
     return handle ? &handle->device->info : NULL;
-}
-
-size_t vox_handle_describe(vox_handle *handle, char *text, size_t capacity) {
-    vox_text lines = {0};
-    vox_append(&lines, "voxdnn: %s\n", vox_version());
-    if (handle) handle->device->backend->describe(handle->device, &lines);
-    vox_append(&lines, "cache: ");
-    vox_store_describe(&lines);
-    vox_append(&lines, "\n");
-    const int length = snprintf(text, text ? capacity : 0, "%s", lines.data ? lines.data : "");
-    vox_text_free(&lines);
-    return (size_t)length;
 }
 
 static bool has_name(const vox_handle *handle, const char *name, uint32_t passes) {
@@ -110,7 +35,10 @@ static bool has_name(const vox_handle *handle, const char *name, uint32_t passes
 }
 
 bool vox_handle_knows(const vox_handle *handle, const char *name) {
-    return has_name(handle, name, VOX_ALL_PACKS) || vox_backends_know(name);
+    for (const vox_algorithm *const *const *pack = vox_library.packs; *pack; pack++)
+        for (const vox_algorithm *const *algorithm = *pack; *algorithm; algorithm++)
+            if (strcmp((*algorithm)->name, name) == 0) return true;
+    return has_name(handle, name, UINT32_MAX);
 }
 
 static vox_status check_algorithm(const vox_algorithm *algorithm) {
@@ -118,7 +46,7 @@ static vox_status check_algorithm(const vox_algorithm *algorithm) {
         return vox_fail(VOX_BAD_ARGUMENT,
                         "name: must be 1 to %d lower-case letters, digits and '_', and not 'auto'",
                         VOX_NAME_BYTES - 1);
-    if (!algorithm->passes || algorithm->passes & ~(uint32_t)VOX_ALL_PACKS)
+    if (!algorithm->passes || !vox_is_pass(31 - __builtin_clz(algorithm->passes)))
         return vox_fail(VOX_BAD_ARGUMENT, "passes: must have bit 1 << pass for each pass of %s",
                         algorithm->name);
     if (!algorithm->offer || !algorithm->run)

@@ -6,14 +6,14 @@
 #include <sys/types.h>
 
 #include "planner/device.h"
-#include "planner/plan_cache.h"
+#include "planner/operation.h"
 
 enum { VOX_MAX_ALGORITHMS = 64 };
 
 /* The VOXDNN_* variables, as they were when the handle was made. */
 typedef struct vox_environment {
-    char *policy[3]; /* by pass; NULL if there is none */
-    const char *policy_source[3];
+    char *policy[VOX_MOST_PASSES]; /* by pass; NULL if there is none */
+    const char *policy_source[VOX_MOST_PASSES];
     vox_strategy strategy;
     size_t workspace_limit;
 } vox_environment;
@@ -27,7 +27,7 @@ struct vox_handle {
     atomic_int algorithm_count;
     /* The process that is profiling, or 0: one at a time, so that none disturbs another's times. */
     pid_t profiler;
-    vox_plan_cache plans;
+    struct vox_plan_cache *plans;
 };
 
 void vox_handle_retain(vox_handle *handle);
@@ -35,8 +35,5 @@ void vox_handle_release(vox_handle *handle);
 
 /* True if the name is that of an algorithm in the handle, or of one built in for any device. */
 bool vox_handle_knows(const vox_handle *handle, const char *name);
-
-/* The half of that which library.c, above the backends, answers. */
-bool vox_backends_know(const char *name);
 
 #endif

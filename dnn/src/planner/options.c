@@ -1,9 +1,10 @@
-/* Options and the names of attributes. */
+#include "planner/options.h"
+
 #include <string.h>
 #include <strings.h>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
-#include "planner/request.h"
 
 static const char *const attribute_names[] = {
     "reproducible",

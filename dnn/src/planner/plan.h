@@ -3,7 +3,6 @@
 #define VOX_PLANNER_PLAN_H
 
 #include "planner/search.h"
-#include "tensor/extent.h"
 
 typedef struct vox_child {
     vox_plan *plan;

@@ -70,38 +70,16 @@ void vox_offer(vox_query *query, const vox_variant *variant) {
     query->last = kept;
 }
 
-bool vox_is_degenerate(const vox_problem *problem) {
-    const vox_tensor *operand = problem->operand;
-    return vox_tensor_is_empty(&operand[VOX_X]) || vox_tensor_is_empty(&operand[VOX_W]) ||
-           vox_tensor_is_empty(&operand[VOX_Y]);
-}
-
-bool vox_has_no_output(const vox_problem *problem) {
-    return vox_tensor_is_empty(&problem->operand[vox_problem_output(problem)]) &&
-           (problem->pass != VOX_BACKWARD_FILTER ||
-            vox_tensor_is_empty(&problem->operand[VOX_BIAS]));
-}
-
-static const char *feature_name(uint32_t features) {
-    static const char *const names[] = {"scale, bias, residual or activation",
-                                        "bias gradient",
-                                        "padding other than zeros",
-                                        "cached frames",
-                                        "f32 output from 16-bit inputs",
-                                        "filter group stride",
-                                        "multiplier table"};
-    return names[__builtin_ctz(features)];
-}
-
 void vox_ask(vox_query *query, const vox_problem *problem) {
     const vox_algorithm *algorithm = query->algorithm;
-    const uint32_t lacking = vox_problem_features(problem) & ~algorithm->features;
+    const vox_operation *operation = vox_operation_of(problem);
+    const uint32_t lacking = operation->features(problem) & ~algorithm->features;
     if (vox_is_degenerate(problem) && strcmp(algorithm->name, "naive") != 0)
         vox_refuse(query, "leaves empty tensors to naive");
     else if (vox_has_no_output(problem))
         vox_offer(query, &(vox_variant){.attributes = VOX_REPRODUCIBLE | VOX_NAIVE});
     else if (lacking)
-        vox_refuse(query, "takes no %s", feature_name(lacking));
+        vox_refuse(query, "takes no %s", operation->feature_names[__builtin_ctz(lacking)]);
     else
         algorithm->offer(query, problem);
     if (!query->first && !query->reason) query->reason = "does not apply";

@@ -1,4 +1,4 @@
-/* What a caller asks for: its options merged with the environment, and the choice that follows. */
+/* What a caller asks for: its options merged with the environment. */
 #ifndef VOX_PLANNER_REQUEST_H
 #define VOX_PLANNER_REQUEST_H
 
@@ -13,18 +13,9 @@ typedef struct vox_request {
     bool must_save; /* a profile that cannot be made or stored is an error */
 } vox_request;
 
-/* A caller's options, or the defaults for NULL, checked and as this library's struct. */
-vox_status vox_options_read(const vox_options *given, vox_options *options);
-
-/* Appends attribute names with commas between them. */
-void vox_append_attributes(vox_text *text, uint32_t attributes);
-
 /* Checks and copies the arguments. Close it whatever the status. */
 vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_problem *problem,
                             const vox_options *options);
-
-/* Applies the policy, the strategy and the batch options. */
-vox_status vox_request_choose(vox_request *request, const vox_choice **choice);
 
 /* The request's limits, in which each default that `model` keeps to is binding. */
 vox_limits vox_limits_like(const vox_request *request, const vox_choice *model);

@@ -14,10 +14,10 @@ static vox_status check_pointer(const char *name, const void *pointer, int32_t a
 static vox_status check_operand(const vox_plan *plan, vox_role role, const void *pointer) {
     const vox_tensor *tensor = &plan->problem.operand[role];
     if (plan->extent[role].span)
-        return check_pointer(vox_role_name(role), pointer, tensor->alignment);
+        return check_pointer(vox_role_name(&plan->problem, role), pointer, tensor->alignment);
     if (!pointer || tensor->dtype != VOX_ABSENT) return VOX_OK;
     return BAD("%s: has a pointer, but the plan's problem has no such operand",
-               vox_role_name(role));
+               vox_role_name(&plan->problem, role));
 }
 
 static vox_status check_block(const char *name, const void *pointer, size_t size, size_t needed) {
@@ -29,27 +29,26 @@ static vox_extent block_extent(size_t bytes) {
     return (vox_extent){.element_bytes = (int64_t)bytes, .span = (int64_t)bytes};
 }
 
-/* True if the residual is the output itself, element for element. */
-static bool adds_in_place(const vox_plan *plan, const vox_buffers *buffers) {
-    const vox_role role = vox_problem_output(&plan->problem);
-    const vox_tensor *output = &plan->problem.operand[role];
-    const vox_tensor *residual = &plan->problem.operand[VOX_RESIDUAL];
+/* True if the operand may be the output itself, and is, element for element. */
+static bool is_in_place(const vox_plan *plan, const vox_buffers *buffers, vox_role role) {
+    const vox_role written = vox_problem_output(&plan->problem);
+    const vox_tensor *output = &plan->problem.operand[written], *own = &plan->problem.operand[role];
+    if (!(vox_role_of(&plan->problem, role)->use & VOX_IN_PLACE)) return false;
     for (int axis = 0; axis < 5; axis++)
-        if (output->size[axis] > 1 && output->stride[axis] != residual->stride[axis]) return false;
-    return buffers->operand[role] == buffers->operand[VOX_RESIDUAL];
+        if (output->size[axis] > 1 && output->stride[axis] != own->stride[axis]) return false;
+    return buffers->operand[written] == buffers->operand[role];
 }
 
 /* Nothing else may lie in what the plan writes. `own` is the role written, or VOX_ROLES. */
 static vox_status check_apart(const vox_plan *plan, const vox_buffers *buffers, vox_role own,
                               const vox_extent *extent, const void *data) {
-    const char *name = own == VOX_ROLES ? "workspace" : vox_role_name(own);
+    const char *name = own == VOX_ROLES ? "workspace" : vox_role_name(&plan->problem, own);
     for (vox_role role = 0; role < VOX_ROLES; role++) {
         if (role == own || !plan->extent[role].span) continue;
-        if (role == VOX_RESIDUAL && own == vox_problem_output(&plan->problem) &&
-            adds_in_place(plan, buffers))
-            continue;
+        if (own == vox_problem_output(&plan->problem) && is_in_place(plan, buffers, role)) continue;
         if (vox_extents_meet(extent, data, &plan->extent[role], buffers->operand[role]))
-            return BAD("%s: is written, but overlaps %s", name, vox_role_name(role));
+            return BAD("%s: is written, but overlaps %s", name,
+                       vox_role_name(&plan->problem, role));
     }
     const vox_extent packed = block_extent(buffers->packed_filter ? plan->packed_size : 0);
     if (vox_extents_meet(extent, data, &packed, buffers->packed_filter))
@@ -66,7 +65,7 @@ static vox_status check_buffers(const vox_plan *plan, const vox_buffers *buffers
                              plan->info.workspace);
     if (!status && buffers->packed_filter && plan->packed_size)
         status = check_pointer("packed_filter", buffers->packed_filter, VOX_WORKSPACE_ALIGNMENT);
-    for (vox_role role = 0; role <= VOX_BIAS && !status; role++)
+    for (vox_role role = 0; role < VOX_ROLES && !status; role++)
         if (vox_is_written(&plan->problem, role))
             status = check_apart(plan, buffers, role, &plan->extent[role], buffers->operand[role]);
     if (status || !plan->info.workspace) return status;
@@ -93,8 +92,9 @@ static vox_status run_checked(const vox_plan *plan, vox_buffers *buffers, void *
     if (!plan->packed_size) buffers->packed_filter = NULL;
     if (packed && !buffers->packed_filter) {
         buffers->packed_filter = buffers->workspace;
-        const vox_status status = plan->algorithm->pack(plan, plan->state, buffers->operand[VOX_W],
-                                                        buffers->workspace, stream);
+        const void *filter = buffers->operand[vox_operation_of(&plan->problem)->packed];
+        const vox_status status =
+            plan->algorithm->pack(plan, plan->state, filter, buffers->workspace, stream);
         if (status) return status;
     }
     buffers->workspace = total > packed ? advance(buffers->workspace, (int64_t)packed) : NULL;
@@ -154,10 +154,11 @@ vox_status vox_plan_pack_filter(const vox_plan *plan, const void *filter, void *
     if (!plan) return vox_null_argument("plan");
     if (!plan->packed_size) return VOX_OK;
     const vox_extent block = block_extent(plan->packed_size);
-    vox_status status = check_operand(plan, VOX_W, filter);
+    const vox_role role = vox_operation_of(&plan->problem)->packed;
+    vox_status status = check_operand(plan, role, filter);
     if (!status) status = check_block("packed", packed, packed_size, plan->packed_size);
-    if (!status && vox_extents_meet(&block, packed, &plan->extent[VOX_W], filter))
-        status = BAD("packed: is written, but overlaps w");
+    if (!status && vox_extents_meet(&block, packed, &plan->extent[role], filter))
+        status = BAD("packed: is written, but overlaps %s", vox_role_name(&plan->problem, role));
     if (!status) status = enter_to_run(plan);
     if (status) return status;
     status = pack_checked(plan, filter, packed, stream);

@@ -9,8 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "planner/query.h"
-#include "planner/request.h"
+#include "planner/options.h"
 
 /* One problem in the tree being searched. */
 typedef struct level {

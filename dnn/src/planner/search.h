@@ -3,8 +3,8 @@
 #ifndef VOX_PLANNER_SEARCH_H
 #define VOX_PLANNER_SEARCH_H
 
-#include "planner/handle.h"
 #include "planner/policy.h"
+#include "planner/query.h"
 
 typedef struct vox_masks {
     uint32_t require, forbid;
@@ -29,15 +29,6 @@ typedef struct vox_choice {
     size_t workspace;
     double seconds;
 } vox_choice;
-
-/* All that a search returns lives in its pool, or points to the caller's problem. */
-typedef struct vox_search {
-    vox_handle *handle;
-    vox_pool pool;
-    size_t too_large;        /* how many variants the workspace limit has ruled out so far */
-    struct vox_asked *asked; /* what the algorithms have said of each problem so far */
-    int asked_count;
-} vox_search;
 
 /* The best choice that follows `policy`, or NULL. */
 const vox_choice *vox_search_best(vox_search *search, const vox_problem *problem,
@@ -70,9 +61,6 @@ bool vox_excludes(const vox_limits *limits, const char *name);
 static inline uint32_t vox_breaches(vox_masks masks, uint32_t attributes) {
     return (masks.require & ~attributes) | (masks.forbid & attributes);
 }
-
-/* True if the pass writes nothing. */
-bool vox_has_no_output(const vox_problem *problem);
 
 /* `bytes` rounded up to VOX_WORKSPACE_ALIGNMENT. */
 static inline size_t vox_whole_blocks(size_t bytes) {

@@ -23,14 +23,12 @@ static void add_axis(vox_extent *extent, int64_t size, int64_t stride) {
     extent->count[at] = size;
 }
 
-vox_extent vox_extent_of(const vox_problem *problem, vox_role role) {
-    const vox_tensor *tensor = &problem->operand[role];
+vox_extent vox_extent_of(const vox_tensor *tensor, int64_t groups, int64_t group_stride) {
     vox_extent extent = {.element_bytes = (int64_t)vox_dtype_size(tensor->dtype)};
     if (vox_tensor_is_empty(tensor)) return extent;
     extent.span = extent.element_bytes;
-    const bool grouped = problem->has_filter_group_stride && vox_is_filter_shaped(problem, role);
-    if (grouped) add_axis(&extent, problem->groups, problem->filter_group_stride);
-    add_axis(&extent, tensor->size[0] / (grouped ? problem->groups : 1), tensor->stride[0]);
+    add_axis(&extent, groups, group_stride);
+    add_axis(&extent, tensor->size[0] / groups, tensor->stride[0]);
     for (int axis = 1; axis < 5; axis++)
         add_axis(&extent, tensor->size[axis], tensor->stride[axis]);
     return extent;

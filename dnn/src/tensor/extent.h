@@ -2,7 +2,7 @@
 #ifndef VOX_TENSOR_EXTENT_H
 #define VOX_TENSOR_EXTENT_H
 
-#include "ops/conv/conv.h"
+#include "tensor/tensor.h"
 
 enum { VOX_EXTENT_AXES = 6 }; /* a filter's groups may be an axis of their own */
 
@@ -15,8 +15,9 @@ typedef struct vox_extent {
     int64_t span;   /* bytes from there to the end; 0 if empty, -1 if too many to address */
 } vox_extent;
 
-/* Needs only that the operand's sizes, strides and groups are each in range. */
-vox_extent vox_extent_of(const vox_problem *problem, vox_role role);
+/* The first axis is `groups` equal parts, `group_stride` elements apart. Needs only that these and
+ * the sizes and strides are each in range. */
+vox_extent vox_extent_of(const vox_tensor *tensor, int64_t groups, int64_t group_stride);
 
 /* True if each axis steps past all that the finer axes cover, so that no two elements meet. */
 bool vox_extent_is_nested(const vox_extent *extent);

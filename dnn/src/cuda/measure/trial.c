@@ -1,18 +1,17 @@
-/* Trials on the GPU. Only counts and the sampled comparisons cross to the host. */
+/* Trials on the GPU. Only counts cross to the host. */
 #include "measure/trial.h"
 
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "cuda/conv/naive/arguments.cuh"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/kernel.h"
 
-enum { FILL, COUNT, SUM, COMPARE, FLUSH, KERNELS };
+enum { FILL, COUNT, FLUSH, KERNELS };
 enum { THREADS = 256, BLOCKS_PER_PROCESSOR = 8, FLUSHED_CACHES = 4 };
 
-static const char *const entries[KERNELS] = {"vox_trial_fill", "vox_trial_count", "vox_trial_sum",
-                                             "vox_trial_compare", "vox_trial_flush"};
+static const char *const entries[KERNELS] = {"vox_trial_fill", "vox_trial_count",
+                                             "vox_trial_flush"};
 
 typedef struct gpu_tools {
     vox_device *device;
@@ -92,18 +91,6 @@ static vox_status count_finite(void *opened, const vox_array *array, long long *
     return tools->device->backend->copy(tools->device, count, tools->total, sizeof *count);
 }
 
-static vox_status sum_samples(void *tools, const vox_sampling *sampling) {
-    const unsigned slices = (unsigned)(sampling->slices[0] * sampling->slices[1]);
-    const vox_launch shape = {.grid = {(unsigned)sampling->samples, slices}, .threads = 32};
-    return launch(tools, SUM, shape, sampling);
-}
-
-static vox_status compare(void *tools, const vox_sampling *sampling) {
-    const vox_launch shape = {.grid = {(unsigned)vox_ceil_div(sampling->samples, 32)},
-                              .threads = 32};
-    return launch(tools, COMPARE, shape, sampling);
-}
-
 static vox_status allocate_flush(gpu_tools *tools) {
     const size_t bytes = FLUSHED_CACHES * tools->device->info.cache_bytes;
     void *memory;
@@ -146,16 +133,17 @@ static vox_status time_run(void *opened, const vox_plan *plan, const vox_buffers
     return status;
 }
 
+extern vox_referee vox_cuda_conv_referee;
+
 const vox_trial_backend vox_cuda_trial = {
-    .reference_terms = 1 << 27,
-    .parallel_sums = 1 << 14,
+    .referees = {[VOX_FORWARD] = vox_cuda_conv_referee,
+                 [VOX_BACKWARD_DATA] = vox_cuda_conv_referee,
+                 [VOX_BACKWARD_FILTER] = vox_cuda_conv_referee},
     .timing_seconds = 2e-3,
     .open = open_tools,
     .close = close_tools,
     .poison = poison,
     .fill = fill_array,
     .count_finite = count_finite,
-    .sum = sum_samples,
-    .compare = compare,
     .time = time_run,
 };

@@ -1,6 +1,5 @@
 /* The kernels behind a trial on the GPU. */
-#include "cuda/conv/naive/arguments.cuh"
-#include "cuda/conv/naive/lanes.cuh"
+#include "measure/data.cuh"
 
 VOX_INLINE long long first_index() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 VOX_INLINE long long index_step() { return (long long)gridDim.x * blockDim.x; }
@@ -18,24 +17,6 @@ extern "C" __global__ void vox_trial_count(const __grid_constant__ vox_scan_argu
     for (int distance = 16; distance > 0; distance /= 2)
         finite += __shfl_xor_sync(~0u, finite, distance);
     if (threadIdx.x % 32 == 0) atomicAdd(scan.total, finite);
-}
-
-/* A block of one warp for each sample (x) and slice (y). */
-extern "C" __global__ void vox_trial_sum(const __grid_constant__ vox_sampling sampling) {
-    __shared__ vox_conv slice;
-    if (threadIdx.x == 0) {
-        slice = sampling.conv;
-        vox_take_slice(&slice, sampling.slices, (int)blockIdx.y);
-    }
-    __syncthreads();
-    const vox_place place = vox_sample_place(&sampling, (int)blockIdx.x);
-    const vox_sum sum = sum_in_lanes(&slice, &place, 32);
-    const vox_share share = {sum.value, sum.magnitude};
-    if (threadIdx.x == 0) sampling.shares[blockIdx.x * gridDim.y + blockIdx.y] = share;
-}
-
-extern "C" __global__ void vox_trial_compare(const __grid_constant__ vox_sampling sampling) {
-    if (first_index() < sampling.samples) vox_compare_sample(&sampling, (int)first_index());
 }
 
 /* Reads `count` 16-byte words, which leaves the L2 cache full of clean lines. The words are all

@@ -1,20 +1,12 @@
 #include "ops/conv/conv.h"
 
-#include <math.h>
-
 #include "ops/conv/multiplier.h"
-#include "tensor/extent.h"
 
 _Static_assert(VOX_FORWARD == 0 && VOX_BACKWARD_DATA == 1 && VOX_BACKWARD_FILTER == 2,
                "conv.cuh repeats vox_pass");
 _Static_assert(VOX_PAD_ZEROS == 0 && VOX_PAD_REPLICATE == 1 && VOX_PAD_REFLECT == 2 &&
                    VOX_PAD_CIRCULAR == 3,
                "conv.cuh repeats vox_padding");
-
-const char *vox_role_name(vox_role role) {
-    static const char *const names[] = {"x", "w", "y", "scale", "bias", "residual", "frames"};
-    return role <= VOX_FRAMES ? names[role] : "operand";
-}
 
 int64_t vox_group_stride(const vox_problem *problem, vox_role role) {
     const vox_tensor *tensor = &problem->operand[role];
@@ -89,38 +81,4 @@ void vox_conv_bind(vox_conv *conv, const vox_problem *problem, void *const opera
     conv->bias.data = data_of(problem, VOX_BIAS, operand);
     conv->residual.data = data_of(problem, VOX_RESIDUAL, operand);
     conv->frames.data = data_of(problem, VOX_FRAMES, operand);
-}
-
-uint32_t vox_problem_features(const vox_problem *problem) {
-    const vox_tensor *operand = problem->operand;
-    uint32_t features = 0;
-    if (operand[VOX_SCALE].dtype || operand[VOX_RESIDUAL].dtype || problem->activation)
-        features |= VOX_FEATURE_EPILOGUE;
-    if (operand[VOX_BIAS].dtype)
-        features |=
-            problem->pass == VOX_BACKWARD_FILTER ? VOX_FEATURE_BIAS_GRADIENT : VOX_FEATURE_EPILOGUE;
-    if (problem->padding[0] || problem->padding[1] || problem->padding[2])
-        features |= VOX_FEATURE_PADDING_MODES;
-    if (operand[VOX_FRAMES].dtype) features |= VOX_FEATURE_FRAMES;
-    if (operand[vox_problem_output(problem)].dtype != vox_input_dtype(problem))
-        features |= VOX_FEATURE_F32_OUTPUT;
-    if (problem->has_filter_group_stride) features |= VOX_FEATURE_FILTER_GROUP_STRIDE;
-    if (problem->multiplier) features |= VOX_FEATURE_MULTIPLIER;
-    return features;
-}
-
-vox_dtype vox_input_dtype(const vox_problem *problem) {
-    return problem->operand[problem->pass == VOX_BACKWARD_DATA ? VOX_Y : VOX_X].dtype;
-}
-
-double vox_problem_bytes(const vox_problem *problem) {
-    double bytes = 0;
-    for (int role = 0; role < VOX_ROLES; role++) {
-        const vox_tensor *tensor = &problem->operand[role];
-        if (vox_tensor_is_empty(tensor)) continue;
-        /* A broadcast operand spans fewer bytes than its elements take. */
-        bytes += fmin((double)vox_tensor_elements(tensor) * (double)vox_dtype_size(tensor->dtype),
-                      (double)vox_extent_of(problem, role).span);
-    }
-    return bytes;
 }

@@ -4,6 +4,7 @@
 
 #include "ops/conv/conv.cuh"
 #include "planner/device.h"
+#include "planner/operation.h"
 
 enum {
     VOX_FORWARD_PACK = 1 << VOX_FORWARD,
@@ -23,25 +24,13 @@ static inline int64_t vox_frame_count(const vox_problem *problem) {
     return frames->dtype == VOX_ABSENT ? 0 : frames->size[2];
 }
 
-/* True for the pass's output and the bias gradient. */
-static inline bool vox_is_written(const vox_problem *problem, vox_role role) {
-    return role == vox_problem_output(problem) ||
-           (role == VOX_BIAS && problem->pass == VOX_BACKWARD_FILTER);
-}
-
 /* True for w and the filter gradient's residual, whose first axis holds the groups. */
 static inline bool vox_is_filter_shaped(const vox_problem *problem, vox_role role) {
-    return role == VOX_W || (role == VOX_RESIDUAL && problem->pass == VOX_BACKWARD_FILTER);
+    return vox_role_of(problem, role)->like == VOX_W;
 }
-
-/* A caller's problem as this library's struct, not yet validated. */
-vox_status vox_problem_read(const vox_problem *given, vox_problem *whole);
 
 /* Elements from one group's part of an operand to the next group's. */
 int64_t vox_group_stride(const vox_problem *problem, vox_role role);
-
-/* "x", "bias" and so on, for messages. */
-const char *vox_role_name(vox_role role);
 
 /* The problem's geometry. Each view's `data` is NULL. */
 vox_conv vox_conv_of(const vox_problem *problem);
@@ -52,10 +41,8 @@ void vox_conv_bind(vox_conv *conv, const vox_problem *problem, void *const opera
 /* The vox_feature bits that the problem uses. */
 uint32_t vox_problem_features(const vox_problem *problem);
 
-/* The type of the pass's two inputs. */
-vox_dtype vox_input_dtype(const vox_problem *problem);
-
-/* The bytes of all operands, each moved once. */
-double vox_problem_bytes(const vox_problem *problem);
+/* For the tables of operations.c. */
+vox_status vox_conv_validate(const vox_problem *problem);
+size_t vox_conv_format(const vox_problem *problem, char *text, size_t capacity);
 
 #endif

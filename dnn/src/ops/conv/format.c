@@ -132,11 +132,7 @@ static void put_views(writer *out, const vox_problem *p, vox_layout layout) {
         put_list(out, ",filter_group_stride", &p->filter_group_stride, 1);
 }
 
-size_t vox_problem_format(const vox_problem *problem, char *text, size_t capacity) {
-    vox_problem whole;
-    const vox_problem *p = &whole;
-    if (!text) capacity = 0;
-    if (vox_problem_read(problem, &whole)) return (size_t)snprintf(text, capacity, "%s", "");
+size_t vox_conv_format(const vox_problem *p, char *text, size_t capacity) {
     const vox_tensor *x = &p->operand[VOX_X], *w = &p->operand[VOX_W];
     const vox_layout layout =
         distance(p, VOX_NDHWC) < distance(p, VOX_NCDHW) ? VOX_NDHWC : VOX_NCDHW;

@@ -1,38 +1,20 @@
 /* Checks a problem once, in 64 bits, so that algorithms can trust it: every size, padded extent
  * and filter extent fits an int, and every element count and byte offset fits 60 bits. */
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/error.h"
-#include "tensor/extent.h"
+#include "ops/conv/conv.h"
+#include "planner/operands.h"
 
 #define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
-#define SIZES_FORMAT "[%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "]"
-#define SIZES(s) (s)[0], (s)[1], (s)[2], (s)[3], (s)[4]
 
-static const int64_t MOST_ELEMENTS = INT64_C(1) << 57;
 static const char *const AXES[] = {"depth", "height", "width"};
 
 static vox_status check_range(const char *field, int axis, int64_t value, int64_t least) {
     if (value >= least && value <= INT32_MAX) return VOX_OK;
     return BAD("%s: %" PRId64 " along %s is outside %" PRId64 " to 2^31 - 1", field, value,
                AXES[axis], least);
-}
-
-static vox_status check_sizes(const vox_problem *problem, vox_role role) {
-    const int64_t *size = problem->operand[role].size;
-    int64_t product = 1;
-    for (int axis = 0; axis < 5; axis++) {
-        if (size[axis] < 0 || size[axis] > INT32_MAX)
-            return BAD("%s: sizes " SIZES_FORMAT " must each be from 0 to 2^31 - 1",
-                       vox_role_name(role), SIZES(size));
-        if (__builtin_mul_overflow(product, vox_max(size[axis], 1), &product) ||
-            product > MOST_ELEMENTS)
-            return BAD("%s: sizes " SIZES_FORMAT " overflow: their product exceeds 2^57",
-                       vox_role_name(role), SIZES(size));
-    }
-    return VOX_OK;
 }
 
 static vox_status output_size(const vox_problem *problem, int axis, int64_t *size) {
@@ -57,8 +39,8 @@ static vox_status output_size(const vox_problem *problem, int axis, int64_t *siz
 }
 
 static vox_status y_size_of(const vox_problem *problem, int64_t size[5]) {
-    vox_status status = check_sizes(problem, VOX_X);
-    if (!status) status = check_sizes(problem, VOX_W);
+    vox_status status = vox_check_sizes(problem, VOX_X);
+    if (!status) status = vox_check_sizes(problem, VOX_W);
     if (status) return status;
     int64_t result[5] = {problem->operand[VOX_X].size[0], problem->operand[VOX_W].size[0]};
     for (int axis = 0; axis < 3 && !status; axis++)
@@ -74,8 +56,6 @@ vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]) {
 }
 
 static vox_status check_options(const vox_problem *problem) {
-    if ((unsigned)problem->pass > VOX_BACKWARD_FILTER)
-        return BAD("pass: %d is not a vox_pass", (int)problem->pass);
     if ((unsigned)problem->mode > VOX_CONVOLVE)
         return BAD("mode: %d is not a vox_mode", (int)problem->mode);
     if ((unsigned)problem->activation > VOX_GELU)
@@ -86,8 +66,8 @@ static vox_status check_options(const vox_problem *problem) {
         return BAD("activation: the filter gradient takes none");
     if (problem->multiplier && vox_input_dtype(problem) != VOX_F32)
         return BAD("multiplier: needs dtype f32");
-    if (problem->has_filter_group_stride && (problem->filter_group_stride > MOST_ELEMENTS ||
-                                             problem->filter_group_stride < -MOST_ELEMENTS))
+    if (problem->has_filter_group_stride && (problem->filter_group_stride > VOX_MOST_ELEMENTS ||
+                                             problem->filter_group_stride < -VOX_MOST_ELEMENTS))
         return BAD("filter_group_stride: %" PRId64 " overflows 2^57", problem->filter_group_stride);
     return VOX_OK;
 }
@@ -109,21 +89,6 @@ static vox_status check_groups(const vox_problem *problem) {
     return VOX_OK;
 }
 
-/* Which operands the pass needs, and which it can take. */
-static vox_status check_presence(const vox_problem *problem, vox_role role) {
-    const vox_dtype dtype = problem->operand[role].dtype;
-    if ((unsigned)dtype > VOX_F64)
-        return BAD("%s: dtype %d is not a vox_dtype", vox_role_name(role), (int)dtype);
-    if (dtype == VOX_ABSENT)
-        return role <= VOX_Y ? BAD("%s: is missing: it has no dtype", vox_role_name(role)) : VOX_OK;
-    if (role > VOX_FRAMES) return BAD("operand[%d]: voxdnn %s has no such role", role, VOX_VERSION);
-    if (role == VOX_SCALE && problem->pass == VOX_BACKWARD_FILTER)
-        return BAD("scale: the filter gradient takes none");
-    if (role == VOX_FRAMES && problem->pass == VOX_BACKWARD_DATA)
-        return BAD("frames: the data gradient takes none");
-    return VOX_OK;
-}
-
 static vox_status check_dtype(const vox_problem *problem, vox_role role) {
     static const char *const names[] = {"absent", "f16", "bf16", "f32", "f64"};
     const vox_role output = vox_problem_output(problem);
@@ -133,7 +98,7 @@ static vox_status check_dtype(const vox_problem *problem, vox_role role) {
     const bool may_widen =
         (role == output || role == VOX_SCALE || role == VOX_BIAS) && vox_dtype_size(wanted) == 2;
     if (dtype == wanted || (may_widen && dtype == VOX_F32)) return VOX_OK;
-    return BAD("%s: dtype is %s, but must be %s%s to go with the %s", vox_role_name(role),
+    return BAD("%s: dtype is %s, but must be %s%s to go with the %s", vox_role_name(problem, role),
                names[dtype], names[wanted], may_widen ? " or f32" : "",
                role == VOX_RESIDUAL ? "output" : "inputs");
 }
@@ -153,37 +118,17 @@ static vox_status check_shape(const vox_problem *problem, vox_role role, const i
         wanted[2] = size[2];
     }
     if (memcmp(size, wanted, sizeof wanted) == 0) return VOX_OK;
-    return BAD("%s: sizes are " SIZES_FORMAT ", but the geometry needs " SIZES_FORMAT,
-               vox_role_name(role), SIZES(size), SIZES(wanted));
-}
-
-static vox_status check_memory(const vox_problem *problem, vox_role role) {
-    const vox_tensor *tensor = &problem->operand[role];
-    const char *name = vox_role_name(role);
-    const int32_t element_bytes = (int32_t)vox_dtype_size(tensor->dtype);
-    if (tensor->alignment < element_bytes || (tensor->alignment & (tensor->alignment - 1)))
-        return BAD("%s: alignment %d must be a power of two, and at least the element's %d bytes",
-                   name, tensor->alignment, element_bytes);
-    for (int axis = 0; axis < 5; axis++)
-        if (tensor->stride[axis] > MOST_ELEMENTS || tensor->stride[axis] < -MOST_ELEMENTS)
-            return BAD("%s: strides " SIZES_FORMAT " overflow 2^57", name, SIZES(tensor->stride));
-    const vox_extent extent = vox_extent_of(problem, role);
-    if (extent.span < 0)
-        return BAD("%s: its sizes and strides overflow: they span more than 2^60 bytes", name);
-    if (vox_is_written(problem, role) && !vox_extent_is_nested(&extent))
-        return BAD("%s: is an output, but with sizes " SIZES_FORMAT " and strides " SIZES_FORMAT
-                   " its elements overlap or its axes interleave",
-                   name, SIZES(tensor->size), SIZES(tensor->stride));
-    return VOX_OK;
+    return BAD("%s: sizes are " VOX_SIZES_FORMAT ", but the geometry needs " VOX_SIZES_FORMAT,
+               vox_role_name(problem, role), VOX_SIZES(size), VOX_SIZES(wanted));
 }
 
 static vox_status check_operand(const vox_problem *problem, vox_role role,
                                 const int64_t y_size[5]) {
     if (problem->operand[role].dtype == VOX_ABSENT) return VOX_OK;
-    vox_status status = check_sizes(problem, role);
+    vox_status status = vox_check_sizes(problem, role);
     if (!status) status = check_dtype(problem, role);
     if (!status) status = check_shape(problem, role, y_size);
-    return status ? status : check_memory(problem, role);
+    return status ? status : vox_check_memory(problem, role);
 }
 
 static vox_status check_padding(const vox_problem *problem, int axis) {
@@ -199,13 +144,11 @@ static vox_status check_padding(const vox_problem *problem, int axis) {
                AXES[axis]);
 }
 
-vox_status vox_problem_validate(const vox_problem *problem) {
+vox_status vox_conv_validate(const vox_problem *problem) {
     int64_t y_size[5] = {0};
-    vox_problem whole;
-    vox_status status = vox_problem_read(problem, &whole);
-    problem = &whole;
-    if (!status) status = check_options(problem);
-    for (int role = 0; role < VOX_ROLES && !status; role++) status = check_presence(problem, role);
+    vox_status status = check_options(problem);
+    for (int role = 0; role < VOX_ROLES && !status; role++)
+        status = vox_check_presence(problem, role);
     if (!status) status = y_size_of(problem, y_size);
     if (!status) status = check_groups(problem);
     for (int role = 0; role < VOX_ROLES && !status; role++)

@@ -6,7 +6,8 @@
 #include "base/error.h"
 #include "base/watch.h"
 #include "ops/signal/signal.h"
-#include "planner/request.h"
+#include "planner/api/choose.h"
+#include "planner/options.h"
 
 typedef struct stage {
     vox_mapping mapping;

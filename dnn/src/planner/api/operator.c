@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "planner/api/choose.h"
 #include "planner/plan.h"
-#include "planner/request.h"
 
 typedef struct listed {
     vox_algo_info info;

@@ -1,13 +1,15 @@
 #include "planner/tuning/record.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/error.h"
 #include "base/store.h"
-#include "planner/request.h"
+#include "planner/options.h"
+#include "planner/policy.h"
 #include "planner/tuning/count.h"
 #include "voxdnn/tuning.h"
 

@@ -11,10 +11,8 @@
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "planner/library.h"
 #include "planner/plan.h"
-#include "planner/query.h"
-#include "voxdnn/measure.h"
-#include "voxdnn/tuning.h"
 
 static const double USUAL_BUDGET_SECONDS = 10;
 static const double HOPELESS = 8; /* an estimate this many times the best time is not tried */
@@ -78,8 +76,8 @@ typedef struct bench {
 static vox_status verify_and_time(vox_trial *trial, const vox_plan *plan, vox_timing *timing) {
     vox_verdict verdict = {.struct_size = sizeof verdict};
     double seconds = 0;
-    vox_status status = vox_trial_verify(trial, plan, &verdict);
-    if (!status && verdict.passed) status = vox_trial_time(trial, plan, 0, &seconds);
+    vox_status status = vox_library.verify(trial, plan, &verdict);
+    if (!status && verdict.passed) status = vox_library.time(trial, plan, 0, &seconds);
     timing->nanoseconds = verdict.passed ? (uint64_t)(seconds * 1e9) : VOX_WRONG_RESULT;
     return status;
 }
@@ -88,7 +86,8 @@ static vox_status verify_and_time(vox_trial *trial, const vox_plan *plan, vox_ti
 static vox_status measure(vox_tuner *tuner, bench *on, const vox_candidate *candidate) {
     vox_search *search = &tuner->request->search;
     vox_status status =
-        on->trial ? VOX_OK : vox_trial_create(search->handle, tuner->problem, 1, &on->trial);
+        on->trial ? VOX_OK
+                  : vox_library.create_trial(search->handle, tuner->problem, 1, &on->trial);
     vox_plan *plan = NULL;
     if (status || vox_plan_build(search->handle, candidate->choice, &plan, NULL)) return status;
     vox_timing timing = {.policy = candidate->policy,
@@ -125,7 +124,7 @@ static vox_status profile(vox_tuner *tuner) {
         if (is_worth_timing(tuner, &on, candidate)) status = measure(tuner, &on, candidate);
         if (now() > end && !isinf(on.best_seconds)) break;
     }
-    vox_trial_destroy(on.trial);
+    vox_library.destroy_trial(on.trial);
     if (!status && on.has_news && !request->search.pool.failed)
         status = vox_record_save(&tuner->record);
     /* Planning goes on with what is known. */
@@ -162,17 +161,4 @@ vox_status vox_tuned_choice(vox_request *request, const vox_problem *problem,
     return vox_fail(VOX_NO_ALGORITHM,
                     "%s gave a wrong result when it was profiled, and nothing else qualifies",
                     pick);
-}
-
-vox_status vox_tune(vox_handle *handle, const vox_problem *problem, const vox_options *options) {
-    vox_request request;
-    const vox_choice *choice;
-    vox_status status = vox_request_open(&request, handle, problem, options);
-    request.options.strategy = VOX_STRATEGY_PROFILE;
-    request.must_save = true;
-    if (!status && handle->device->info.described)
-        status = vox_fail(VOX_DEVICE_ERROR, "a described device cannot time anything");
-    if (!status) status = vox_request_choose(&request, &choice);
-    vox_request_close(&request);
-    return status;
 }

@@ -2,16 +2,11 @@
 #ifndef VOX_CUDA_CONV_NAIVE_ARGUMENTS_CUH
 #define VOX_CUDA_CONV_NAIVE_ARGUMENTS_CUH
 
-#include "measure/trial.cuh"
+#include "naive/conv.cuh"
 
 typedef struct vox_naive_arguments {
     vox_conv conv;
     int lanes; /* threads for each result: 1 or 32 */
 } vox_naive_arguments;
-
-typedef struct vox_scan_arguments {
-    vox_array array;
-    unsigned long long *total;
-} vox_scan_arguments;
 
 #endif

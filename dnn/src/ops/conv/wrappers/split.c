@@ -88,18 +88,14 @@ static bool find_shapes(const vox_problem *problem, cutting *cuts) {
     return cuts->kinds <= MOST_KINDS;
 }
 
-static bool has_samples(vox_role role) {
-    return role == VOX_X || role == VOX_Y || role == VOX_RESIDUAL || role == VOX_FRAMES;
-}
-
 static bool has_x_rows(const vox_problem *problem, vox_role role) {
-    return role == VOX_X || (role == VOX_RESIDUAL && problem->pass == VOX_BACKWARD_DATA);
+    return vox_role_of(problem, role)->like == VOX_X;
 }
 
 static vox_problem child_of(const vox_problem *problem, const cutting *cuts, const shape *own) {
     vox_problem child = *problem;
     for (vox_role role = 0; role < VOX_ROLES; role++) {
-        if (!has_samples(role)) continue;
+        if (!vox_has_samples(problem, role)) continue;
         vox_tensor *tensor = &child.operand[role];
         if (tensor->size[0] > own->samples) vox_narrow_axis(tensor, 0, cuts->samples, own->samples);
         if (cuts->rows < output_rows(problem))
@@ -174,7 +170,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
         for (vox_role role = 0; role < VOX_ROLES; role++) {
             const int64_t *stride = problem->operand[role].stride;
             const int64_t row = has_x_rows(problem, role) ? own.x_row : own.y_row;
-            const bool moves = has_samples(role) && problem->operand[role].dtype;
+            const bool moves = vox_has_samples(problem, role) && problem->operand[role].dtype;
             operand[role] = vox_element_after(problem, role, buffers->operand[role],
                                               moves ? own.sample * stride[0] + row * stride[2] : 0);
         }

@@ -1,4 +1,4 @@
-#include "planner/plan_cache.h"
+#include "planner/api/plan_cache.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -76,8 +76,8 @@ void vox_plan_cache_add(vox_plan_cache *cache, const vox_plan_key *key, vox_plan
     drop(old); /* may wait for the GPU, so not under the lock */
 }
 
-void vox_plan_cache_clear(vox_plan_cache *cache) {
-    for (int set = 0; set < VOX_PLAN_SETS; set++)
+void vox_plan_cache_destroy(vox_plan_cache *cache) {
+    for (int set = 0; cache && set < VOX_PLAN_SETS; set++)
         for (int way = 0; way < VOX_PLAN_WAYS; way++) drop(cache->slots[set][way].entry);
-    memset(cache->slots, 0, sizeof cache->slots);
+    free(cache);
 }

@@ -1,31 +1,14 @@
-/* What a trial computes on its device: data, the choice of outputs to compare, and their reference
- * values. Both C11 and CUDA C. */
-#ifndef VOX_MEASURE_TRIAL_CUH
-#define VOX_MEASURE_TRIAL_CUH
+/* The choice of a convolution's outputs to compare, and their reference values. Both C11 and CUDA
+ * C. */
+#ifndef VOX_NAIVE_CONV_SAMPLING_CUH
+#define VOX_NAIVE_CONV_SAMPLING_CUH
 
 #include "naive/conv.cuh"
-
-/* Elements of one type, side by side. */
-typedef struct vox_array {
-    char *data;
-    long long count;
-    int dtype;
-} vox_array;
-
-typedef struct vox_fill {
-    vox_array array;
-    unsigned long long seed;
-    double deviation;
-} vox_fill;
+#include "naive/sampling.cuh"
 
 typedef struct vox_share {
     double value, magnitude; /* as in vox_sum */
 } vox_share;
-
-typedef struct vox_comparison {
-    double expected, actual;
-    double magnitude; /* of the sum's terms, times the channel's scale */
-} vox_comparison;
 
 /* The outputs that are compared. A filter gradient's long sums are cut into slices. */
 typedef struct vox_sampling {
@@ -36,35 +19,6 @@ typedef struct vox_sampling {
     vox_share *shares;           /* [samples][slices[0] * slices[1]] */
     vox_comparison *comparisons; /* [samples] */
 } vox_sampling;
-
-/* Output number `index` of SplitMix64. */
-VOX_INLINE unsigned long long vox_random_bits(unsigned long long seed, unsigned long long index) {
-    unsigned long long z = seed + (index + 1) * 0x9e3779b97f4a7c15ULL;
-    z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ULL;
-    z = (z ^ z >> 27) * 0x94d049bb133111ebULL;
-    return z ^ z >> 31;
-}
-
-/* A normal value, by the Box-Muller transform. */
-VOX_INLINE void vox_fill_element(const vox_fill *fill, long long index) {
-    const unsigned long long bits = vox_random_bits(fill->seed, (unsigned long long)index);
-    const float uniform = (float)((bits >> 40) + 1) / (1 << 24);
-    const float angle = (float)(bits & 0xffffff) * (6.2831853f / (1 << 24));
-    vox_store(fill->array.data, fill->array.dtype, index,
-              fill->deviation * sqrtf(-2 * logf(uniform)) * cosf(angle));
-}
-
-VOX_INLINE int vox_is_finite_element(const vox_array *array, long long index) {
-    const double value = vox_load(array->data, array->dtype, index);
-    return value - value == 0;
-}
-
-/* An index that lies within four of either end one time in two. */
-VOX_INLINE int vox_edge_heavy_index(unsigned long long bits, int size) {
-    const int inward = (int)(bits >> 2 & 3) % size;
-    if (bits & 1) return (int)((bits >> 8) % (unsigned)size);
-    return bits & 2 ? inward : size - 1 - inward;
-}
 
 /* Every result if there are few. Otherwise the 32 corners and then random places, which in a filter
  * gradient take each tap in turn. */

@@ -1,7 +1,7 @@
 /* A handle's recent plans: a set-associative table, in which each set drops its least recently
  * used plan. A key holds everything that can change the choice. */
-#ifndef VOX_PLANNER_PLAN_CACHE_H
-#define VOX_PLANNER_PLAN_CACHE_H
+#ifndef VOX_PLANNER_API_PLAN_CACHE_H
+#define VOX_PLANNER_API_PLAN_CACHE_H
 
 #include "voxdnn/plan.h"
 
@@ -33,6 +33,7 @@ vox_plan *vox_plan_cache_find(vox_plan_cache *cache, const vox_plan_key *key);
 /* Takes a reference of its own. Without memory it remembers nothing. */
 void vox_plan_cache_add(vox_plan_cache *cache, const vox_plan_key *key, vox_plan *plan);
 
-void vox_plan_cache_clear(vox_plan_cache *cache);
+/* Releases the plans and frees the cache. NULL is ignored. */
+void vox_plan_cache_destroy(vox_plan_cache *cache);
 
 #endif

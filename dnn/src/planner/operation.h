@@ -1,0 +1,86 @@
+/* All that the planner, tuning and measuring know of an operator. An operation is one of its
+ * passes. Of a problem they read the pass and the operands, and leave the other fields to this
+ * table. */
+#ifndef VOX_PLANNER_OPERATION_H
+#define VOX_PLANNER_OPERATION_H
+
+#include "tensor/extent.h"
+
+enum { VOX_MOST_PASSES = 8 };
+
+typedef enum vox_use {
+    VOX_READ = 1,
+    VOX_WRITTEN = 2,
+    VOX_NEEDED = 4,
+    VOX_BATCHED = 8,   /* its first axis runs over the samples */
+    VOX_IN_PLACE = 16, /* it may be the output itself */
+} vox_use;
+
+typedef struct vox_role_info {
+    const char *name;
+    vox_role like; /* the role whose axes it has, and as which it is cut */
+    uint32_t use;  /* vox_use bits; 0 if the pass takes no such operand */
+} vox_role_info;
+
+typedef struct vox_operation {
+    const char *title;    /* "the data gradient", for messages */
+    const char *variable; /* that forces an algorithm for this pass alone */
+    vox_role_info roles[VOX_ROLES];
+    vox_role output;
+    vox_role input, factor; /* the first has the inputs' type, and the second scales every sum */
+    vox_role packed;        /* what vox_plan_pack_filter takes */
+    const char *const *feature_names; /* by bit */
+    const char *sample_by_sample;     /* the start of a policy that runs its child on each sample */
+    vox_status (*validate)(const vox_problem *problem);
+    vox_extent (*extent)(const vox_problem *problem, vox_role role);
+    /* These take a valid problem. */
+    size_t (*format)(const vox_problem *problem, char *text, size_t capacity);
+    uint32_t (*features)(const vox_problem *problem); /* the vox_feature bits that it uses */
+    double (*terms)(const vox_problem *problem);      /* in one output's sum */
+    double (*flops)(const vox_problem *problem);
+} vox_operation;
+
+/* By pass, and NULL after the last. library.c, above the operators, lists them. */
+extern const vox_operation *const vox_operations[VOX_MOST_PASSES];
+
+static inline bool vox_is_pass(vox_pass pass) {
+    return (unsigned)pass < VOX_MOST_PASSES && vox_operations[pass];
+}
+
+/* A problem that was never validated gets some operation, whatever its pass. */
+static inline const vox_operation *vox_operation_of(const vox_problem *problem) {
+    return vox_operations[vox_is_pass(problem->pass) ? problem->pass : 0];
+}
+
+static inline const vox_role_info *vox_role_of(const vox_problem *problem, vox_role role) {
+    return &vox_operation_of(problem)->roles[role];
+}
+
+static inline bool vox_is_written(const vox_problem *problem, vox_role role) {
+    return vox_role_of(problem, role)->use & VOX_WRITTEN;
+}
+
+static inline bool vox_has_samples(const vox_problem *problem, vox_role role) {
+    return vox_role_of(problem, role)->use & VOX_BATCHED;
+}
+
+static inline vox_dtype vox_input_dtype(const vox_problem *problem) {
+    return problem->operand[vox_operation_of(problem)->input].dtype;
+}
+
+/* "x", "bias" and so on, for messages. */
+const char *vox_role_name(const vox_problem *problem, vox_role role);
+
+/* A caller's problem as this library's struct, not yet validated. */
+vox_status vox_problem_read(const vox_problem *given, vox_problem *whole);
+
+/* True if the output, or each of its sums, has no terms. The reference alone takes these. */
+bool vox_is_degenerate(const vox_problem *problem);
+
+/* True if the pass writes nothing. */
+bool vox_has_no_output(const vox_problem *problem);
+
+/* The bytes of all operands, each moved once. */
+double vox_problem_bytes(const vox_problem *problem);
+
+#endif
