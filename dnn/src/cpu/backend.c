@@ -9,18 +9,15 @@
 #include "cpu/runtime/threads.h"
 #include "measure/trial.h"
 
-extern const vox_algorithm vox_cpu_approximate, vox_cpu_approximate_gradient, vox_cpu_chanwise,
-    vox_cpu_chanwise_gradient, vox_cpu_columns, vox_cpu_direct, vox_cpu_direct_gradient,
-    vox_cpu_fold, vox_cpu_matmul_1x1x1, vox_cpu_naive, vox_cpu_winograd;
+/* The packs: each is a vox_cpu_NAME. Of two that tie, the earlier wins. */
+#define ALGORITHMS(X)                                                                              \
+    X(approximate), X(approximate_gradient), X(chanwise), X(chanwise_gradient), X(columns),        \
+        X(direct), X(direct_gradient), X(fold), X(matmul_1x1x1), X(naive), X(winograd)
+#define NAME(name) vox_cpu_##name
+#define ADDRESS(name) &vox_cpu_##name
 
-/* The packs. Of two that tie, the earlier wins. */
-const vox_algorithm *const vox_cpu_algorithms[] = {
-    &vox_cpu_approximate,     &vox_cpu_approximate_gradient,
-    &vox_cpu_chanwise,        &vox_cpu_chanwise_gradient,
-    &vox_cpu_columns,         &vox_cpu_direct,
-    &vox_cpu_direct_gradient, &vox_cpu_fold,
-    &vox_cpu_matmul_1x1x1,    &vox_cpu_naive,
-    &vox_cpu_winograd,        NULL};
+extern const vox_algorithm ALGORITHMS(NAME);
+const vox_algorithm *const vox_cpu_algorithms[] = {ALGORITHMS(ADDRESS), NULL};
 
 static void close_device(vox_device *device) { free(device); }
 

@@ -1,8 +1,8 @@
 /* The direct method with each product taken from a multiplier's table. A scalar of x picks the
  * table's row, and a vector of filters, or of y, picks entries from it. The data gradient comes
  * through the rewrites, which put y in the place of x. */
-#include "cpu/conv/filter_gradient.h"
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/filter_gradient.h"
+#include "cpu/conv/methods/forward.h"
 
 enum { FEATURES = VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER };
 
@@ -19,18 +19,6 @@ static void offer(vox_query *query, const vox_problem *problem) {
     }
 }
 
-static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
-    return vox_prepare_forward(plan, variant, state, candidates);
-}
-
-const vox_algorithm vox_cpu_approximate = {
-    VOX_FORWARD_FRAME, .name = "approximate", .features = FEATURES,
-    .offer = offer,    .prepare = prepare,
-};
-
-const vox_algorithm vox_cpu_approximate_gradient = {
-    VOX_GRADIENT_FRAME,
-    .name = "approximate",
-    .features = FEATURES,
-    .offer = offer,
-};
+const vox_algorithm vox_cpu_approximate = VOX_FORWARD_ALGORITHM("approximate", FEATURES, offer);
+const vox_algorithm vox_cpu_approximate_gradient =
+    VOX_GRADIENT_ALGORITHM("approximate", FEATURES, offer);

@@ -1,8 +1,8 @@
 /* The direct method, for any layer. Vectors run across filters where there are enough to fill
  * them, and across positions where there are few. One or two filters leave a product waiting for
  * its loads, so those also get a stencil. */
-#include "cpu/conv/filter_gradient.h"
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/filter_gradient.h"
+#include "cpu/conv/methods/forward.h"
 
 enum { FEW_FILTERS = 3, FEW_FOR_ROWS = 8 };
 enum { FILTERS, POSITIONS, UNPACKED, ROWS, STENCILS };
@@ -28,23 +28,11 @@ static void offer(vox_query *query, const vox_problem *problem) {
     vox_offer_forward(query, &g, candidates, mask);
 }
 
-static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
-    return vox_prepare_forward(plan, variant, state, candidates);
-}
-
-const vox_algorithm vox_cpu_direct = {
-    VOX_FORWARD_FRAME, .name = "direct",   .features = VOX_EXACT_FEATURES,
-    .offer = offer,    .prepare = prepare,
-};
-
 /* The filter gradient has vectors across filters or, for few of those, across taps and channels. */
 static void offer_gradient(vox_query *query, const vox_problem *problem) {
     vox_offer_gradient(query, problem, 1U << VOX_PACKED_VECTORS | 1U << VOX_SCATTERED_VECTORS);
 }
 
-const vox_algorithm vox_cpu_direct_gradient = {
-    VOX_GRADIENT_FRAME,
-    .name = "direct",
-    .features = VOX_EXACT_FEATURES,
-    .offer = offer_gradient,
-};
+const vox_algorithm vox_cpu_direct = VOX_FORWARD_ALGORITHM("direct", VOX_EXACT_FEATURES, offer);
+const vox_algorithm vox_cpu_direct_gradient =
+    VOX_GRADIENT_ALGORITHM("direct", VOX_EXACT_FEATURES, offer_gradient);

@@ -1,6 +1,6 @@
 /* Layers whose windows do not overlap, 1x1x1 filters and patch embeddings, as a matrix product.
  * No element of x serves two outputs, so f32 and f64 data can be read where it lies. */
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/forward.h"
 
 enum { SHORTEST_RUN = 4 };
 
@@ -23,11 +23,5 @@ static void offer(vox_query *query, const vox_problem *problem) {
     vox_offer_forward(query, &g, candidates, has_runs && vox_can_read_in_place(&g) ? 7 : 3);
 }
 
-static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
-    return vox_prepare_forward(plan, variant, state, candidates);
-}
-
-const vox_algorithm vox_cpu_matmul_1x1x1 = {
-    VOX_FORWARD_FRAME, .name = "matmul_1x1x1", .features = VOX_EXACT_FEATURES,
-    .offer = offer,    .prepare = prepare,
-};
+const vox_algorithm vox_cpu_matmul_1x1x1 =
+    VOX_FORWARD_ALGORITHM("matmul_1x1x1", VOX_EXACT_FEATURES, offer);

@@ -108,14 +108,6 @@ vox_operands vox_operands_of(const vox_geometry *geometry, void *const operand[V
     return operands;
 }
 
-bool vox_refuse_huge_filter(vox_query *query, const vox_problem *problem) {
-    const vox_tensor *w = &problem->operand[VOX_W];
-    if (w->size[2] * w->size[3] * w->size[4] <= 1 << 20 && vox_tensor_elements(w) <= 1LL << 40)
-        return false;
-    vox_refuse(query, "needs a filter of at most 2^20 taps and 2^40 elements");
-    return true;
-}
-
 bool vox_has_channels_last(const vox_geometry *geometry) {
     const int dim = geometry->size[VOX_CHANNEL] > 1 ? VOX_CHANNEL : VOX_GROUP;
     return geometry->size[dim] > 1 &&

@@ -6,6 +6,7 @@
 #define VOX_CPU_FRAME_GEOMETRY_H
 
 #include "cpu/runtime/device.h"
+#include "ops/conv/conv.h"
 
 /* Dimensions 0 to 3 are the axes. Filters and channels count within a group. */
 enum {
@@ -22,6 +23,11 @@ typedef struct vox_axis {
     int64_t in, taps, stride, dilation, pad, frames;
     int padding;
 } vox_axis;
+
+/* The positions from the first that so many outputs read to the last. */
+static inline int64_t vox_span(const vox_axis *axis, int64_t outputs) {
+    return (outputs - 1) * axis->stride + (axis->taps - 1) * axis->dilation + 1;
+}
 
 typedef struct vox_geometry {
     const vox_cpu *cpu;
@@ -47,9 +53,6 @@ typedef struct vox_operands {
 vox_geometry vox_geometry_of(const vox_handle *handle, const vox_problem *problem);
 
 vox_operands vox_operands_of(const vox_geometry *geometry, void *const operand[VOX_ROLES]);
-
-/* Refuses, and returns true, if the filter is too large for sizes to be worked out in 64 bits. */
-bool vox_refuse_huge_filter(vox_query *query, const vox_problem *problem);
 
 /* True if the channels of x lie closer together than its positions. */
 bool vox_has_channels_last(const vox_geometry *geometry);

@@ -2,10 +2,6 @@
 
 enum { CACHED_CORES = 8 }; /* tensors up to this many cores' caches come quickly enough unasked */
 
-vox_lookahead vox_lookahead_in(void *room, int64_t bytes) {
-    return (vox_lookahead){.lines = room, .room = bytes / (int64_t)sizeof(void *)};
-}
-
 int64_t vox_lookahead_bytes(const vox_geometry *geometry, int64_t tile_bytes) {
     double tensors = 0;
     for (vox_role role = VOX_X; role <= VOX_Y; role++)
@@ -42,15 +38,11 @@ void vox_look_at_window(vox_lookahead *lines, const vox_operands *operands, cons
     for (int axis = 0; axis < VOX_AXES; axis++) {
         const vox_axis *a = &operands->geometry->axis[axis];
         const int64_t first = box->first[axis] * a->stride - a->pad;
-        const int64_t length = (box->size[axis] - 1) * a->stride + (a->taps - 1) * a->dilation + 1;
+        const int64_t length = vox_span(a, box->size[axis]);
         read.first[axis] = vox_max(first, 0);
         read.size[axis] = vox_min(first + length, a->in) - read.first[axis];
         /* All padding, or mostly gaps between the taps. */
         if (read.size[axis] <= 0 || length > box->size[axis] * a->taps) return;
     }
     vox_look_at_box(lines, operands, VOX_X, &read);
-}
-
-void vox_pace_lookahead(vox_lookahead *lines, int64_t pauses) {
-    lines->per_pause = vox_ceil_div(lines->count, pauses);
 }

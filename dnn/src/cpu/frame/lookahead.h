@@ -5,9 +5,6 @@
 
 #include "cpu/frame/window.h"
 
-/* An empty list in `room`, which has vox_lookahead_bytes. */
-vox_lookahead vox_lookahead_in(void *room, int64_t bytes);
-
 /* Room for the lines of that many bytes of tiles, or 0 if looking ahead would not pay. */
 int64_t vox_lookahead_bytes(const vox_geometry *geometry, int64_t tile_bytes);
 
@@ -17,8 +14,5 @@ void vox_look_at_box(vox_lookahead *lines, const vox_operands *operands, vox_rol
 
 /* Lists the part of x that a box of outputs reads. */
 void vox_look_at_window(vox_lookahead *lines, const vox_operands *operands, const vox_box *box);
-
-/* Shares out the list among that many pauses. */
-void vox_pace_lookahead(vox_lookahead *lines, int64_t pauses);
 
 #endif

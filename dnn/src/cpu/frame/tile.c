@@ -118,7 +118,7 @@ static void store_matrix(void *kernels, const vox_move *rows) {
     ((const vox_kernels *)kernels)->store(rows);
 }
 
-static void move_region(const vox_kernels *kernels, const vox_region *region, bool storing) {
+void vox_move_region(const vox_kernels *kernels, const vox_region *region, bool storing) {
     follow(route_of(region, kernels->lanes, storing), region, kernels->real_size,
            storing ? store_matrix : load_matrix, (void *)kernels);
 }
@@ -176,20 +176,16 @@ vox_region vox_region_of(const vox_operands *operands, vox_role role, const vox_
     return region;
 }
 
-void vox_load_region(const vox_kernels *kernels, const vox_region *region) {
-    move_region(kernels, region, false);
-}
-
 void vox_load_box(const vox_operands *operands, vox_role role, const vox_box *box,
                   const vox_tile *tile) {
     const vox_region region = vox_region_of(operands, role, box, tile);
-    move_region(operands->geometry->kernels, &region, false);
+    vox_move_region(operands->geometry->kernels, &region, false);
 }
 
 void vox_store_box(const vox_operands *operands, vox_role role, const vox_box *box,
                    const vox_tile *tile) {
     const vox_region region = vox_region_of(operands, role, box, tile);
-    move_region(operands->geometry->kernels, &region, true);
+    vox_move_region(operands->geometry->kernels, &region, true);
 }
 
 double vox_box_cycles(const vox_geometry *geometry, vox_role role, const int64_t size[VOX_DIMS],

@@ -22,7 +22,7 @@ typedef struct vox_region {
 vox_region vox_region_of(const vox_operands *operands, vox_role role, const vox_box *box,
                          const vox_tile *tile);
 
-void vox_load_region(const vox_kernels *kernels, const vox_region *region);
+void vox_move_region(const vox_kernels *kernels, const vox_region *region, bool storing);
 
 void vox_load_box(const vox_operands *operands, vox_role role, const vox_box *box,
                   const vox_tile *tile);

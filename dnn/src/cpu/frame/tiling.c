@@ -113,7 +113,7 @@ static search descend(search s) {
 /* Rounding gives the cost many dips, so the search starts once from large boxes and once from
  * small. */
 vox_estimate vox_choose_tiling(const vox_geometry *geometry, vox_tiling *tiling,
-                               vox_estimator *estimate, void *candidate) {
+                               vox_estimator *estimate, void *candidate, vox_variant *variant) {
     start_large(geometry, tiling);
     const search start = {geometry, tiling, *tiling, INFINITY, estimate, candidate};
     const search large = descend(start);
@@ -124,6 +124,7 @@ vox_estimate vox_choose_tiling(const vox_geometry *geometry, vox_tiling *tiling,
             continue;
     const search small = descend(start);
     *tiling = small.least < large.least ? small.best : large.best;
+    for (int dim = 0; dim < VOX_DIMS; dim++) variant->choice[dim] = (int32_t)tiling->size[dim];
     return estimate(candidate);
 }
 
@@ -150,45 +151,53 @@ int64_t vox_reserve(int64_t *scratch_bytes, int64_t bytes) {
     return offset;
 }
 
-static void offer_with_slots(const vox_offers *offers, vox_variant *variant, vox_estimate e,
-                             int64_t slots) {
-    const double cores = fmin(offers->geometry->cpu->base.info.processors, (double)slots);
+static void offer_with_slots(vox_query *query, const vox_geometry *g, vox_variant *variant,
+                             vox_estimate e, int64_t slots) {
+    const double cores = fmin(g->cpu->base.info.processors, (double)slots);
     const int64_t serial = slots == 1 && e.tasks > 1;
     /* Every variant's cost falls alike with the cores, so the pick does not depend on them. */
-    variant->seconds = score(offers->geometry, e) / VOX_CYCLES_PER_SECOND /
-                       (serial ? 0.99 * cores : offers->geometry->cpu->base.info.processors);
+    variant->seconds = score(g, e) / VOX_CYCLES_PER_SECOND /
+                       (serial ? 0.99 * cores : g->cpu->base.info.processors);
     variant->workspace = (size_t)(slots * e.scratch_bytes + e.shared_bytes);
     variant->choice[VOX_CHOICE_SLOTS] = (int32_t)slots;
-    vox_offer(offers->query, variant);
+    vox_offer(query, variant);
 }
 
-void vox_offer_tiled(vox_offers *offers, vox_variant variant, const vox_tiling *tiling,
-                     vox_estimate estimate) {
-    if (estimate.scratch_bytes > MOST_FOR_ONE) return;
-    for (int dim = 0; dim < VOX_DIMS; dim++) variant.choice[dim] = (int32_t)tiling->size[dim];
-    variant.attributes |= VOX_REPRODUCIBLE;
-    const int64_t threads = vox_max(offers->geometry->cpu->base.info.processors, FEWEST_SLOTS);
-    const int64_t room = vox_max(MOST_SCRATCH / estimate.scratch_bytes, 1);
-    offer_with_slots(offers, &variant, estimate,
-                     (int64_t)fmin(estimate.tasks, (double)vox_min(threads, room)));
-    if (offers->cheapest.seconds && offers->cheapest.seconds <= variant.seconds) return;
-    offers->cheapest = variant;
-    offers->its_estimate = estimate;
+void vox_offer_tiled(vox_query *query, const vox_geometry *geometry, vox_describer *describe,
+                     const void *table, unsigned mask) {
+    /* The sizes for a larger filter could not be worked out in 64 bits. */
+    if (geometry->taps > 1 << 20 ||
+        vox_tensor_elements(&geometry->problem->operand[VOX_W]) > 1LL << 40) {
+        vox_refuse(query, "needs a filter of at most 2^20 taps and 2^40 elements");
+        return;
+    }
+    const int64_t threads = vox_max(geometry->cpu->base.info.processors, FEWEST_SLOTS);
+    vox_variant cheapest = {0};
+    vox_estimate its_estimate = {0};
+    for (int number = 0; mask >> number; number++) {
+        if (!(mask >> number & 1)) continue;
+        vox_variant variant = {0};
+        const vox_estimate e = describe(geometry, table, number, &variant);
+        if (e.scratch_bytes > MOST_FOR_ONE) continue;
+        variant.attributes |= VOX_REPRODUCIBLE;
+        const int64_t room = vox_max(MOST_SCRATCH / e.scratch_bytes, 1);
+        offer_with_slots(query, geometry, &variant, e,
+                         (int64_t)fmin(e.tasks, (double)vox_min(threads, room)));
+        if (cheapest.seconds && cheapest.seconds <= variant.seconds) continue;
+        cheapest = variant;
+        its_estimate = e;
+    }
+    if (!cheapest.seconds)
+        vox_refuse(query, "needs the data under one output to fit in %d MiB", MOST_FOR_ONE >> 20);
+    if (cheapest.choice[VOX_CHOICE_SLOTS] <= 1) return;
+    const size_t length = strlen(cheapest.name);
+    (void)snprintf(cheapest.name + length, sizeof cheapest.name - length, "_serial");
+    offer_with_slots(query, geometry, &cheapest, its_estimate, 1);
 }
 
-void vox_finish_offers(vox_offers *offers) {
-    vox_variant *variant = &offers->cheapest;
-    if (!variant->seconds)
-        vox_refuse(offers->query, "needs the data under one output to fit in %d MiB",
-                   MOST_FOR_ONE >> 20);
-    if (variant->choice[VOX_CHOICE_SLOTS] <= 1) return;
-    const size_t length = strlen(variant->name);
-    (void)snprintf(variant->name + length, sizeof variant->name - length, "_serial");
-    offer_with_slots(offers, variant, offers->its_estimate, 1);
-}
-
-void vox_recall_tiling(vox_tiling *tiling, const vox_variant *variant) {
+int vox_recall_tiling(vox_tiling *tiling, const vox_variant *variant) {
     for (int dim = 0; dim < VOX_DIMS; dim++) tiling->size[dim] = variant->choice[dim];
+    return variant->choice[VOX_CHOICE_SLOTS];
 }
 
 /* Two multiply-adds or two loads a cycle, and four cycles from one step's sum to the next. A

@@ -28,9 +28,10 @@ typedef vox_estimate vox_estimator(void *candidate);
 /* Units of 1, and the largest sizes that any box may have. */
 vox_tiling vox_tiling_default(void);
 
-/* Sets the sizes, from the units and limits. Returns their estimate. */
+/* Sets the sizes, from the units and limits. Notes them in the variant, and returns their estimate.
+ */
 vox_estimate vox_choose_tiling(const vox_geometry *geometry, vox_tiling *tiling,
-                               vox_estimator *estimate, void *candidate);
+                               vox_estimator *estimate, void *candidate, vox_variant *variant);
 
 /* The boxes along dimensions `first` to `last`. */
 int64_t vox_box_count(const vox_geometry *geometry, const vox_tiling *tiling, int first, int last);
@@ -45,24 +46,19 @@ int64_t vox_reserve(int64_t *scratch_bytes, int64_t bytes);
 /* What a variant's choice[] holds after the box's sizes. */
 enum { VOX_CHOICE_SLOTS = VOX_DIMS, VOX_CHOICE_METHOD };
 
-/* Gathers an algorithm's variants. */
-typedef struct vox_offers {
-    vox_query *query;
-    const vox_geometry *geometry;
-    vox_variant cheapest;
-    vox_estimate its_estimate;
-} vox_offers;
+/* Fills in what an algorithm knows of one of its variants, and returns vox_choose_tiling's result.
+ */
+typedef vox_estimate vox_describer(const vox_geometry *geometry, const void *table, int number,
+                                   vox_variant *variant);
 
-/* Offers a variant with its workspace, cost, box and slots filled in, unless one box would take
- * too much memory. */
-void vox_offer_tiled(vox_offers *offers, vox_variant variant, const vox_tiling *tiling,
-                     vox_estimate estimate);
+/* Offers the variants whose bit is set in `mask`, with their workspace, cost and slots filled in,
+ * but for any whose box would take too much memory. Then offers the cheapest again with workspace
+ * for one thread, or refuses if there was none. */
+void vox_offer_tiled(vox_query *query, const vox_geometry *geometry, vox_describer *describe,
+                     const void *table, unsigned mask);
 
-/* Offers the cheapest variant again with workspace for one thread, or refuses if there was none. */
-void vox_finish_offers(vox_offers *offers);
-
-/* The sizes that vox_offer_tiled noted. */
-void vox_recall_tiling(vox_tiling *tiling, const vox_variant *variant);
+/* Sets the sizes that vox_choose_tiling noted, and returns the slots. */
+int vox_recall_tiling(vox_tiling *tiling, const vox_variant *variant);
 
 /* The cycles of one call to a product. */
 double vox_product_cycles(const vox_product_shape *shape, int64_t items, int64_t steps);

@@ -7,9 +7,8 @@ static int64_t spacing(const vox_axis *a, const vox_phases *phases) {
 }
 
 static int64_t phase_length(const vox_axis *a, int kind, int64_t outputs) {
-    const int64_t reach = (a->taps - 1) * a->dilation;
-    if (kind == VOX_ONE_PHASE) return (outputs - 1) * a->stride + reach + 1;
-    return kind == VOX_PHASE_PER_TAP ? outputs : outputs + reach / a->stride;
+    if (kind == VOX_ONE_PHASE) return vox_span(a, outputs);
+    return kind == VOX_PHASE_PER_TAP ? outputs : outputs + (a->taps - 1) * a->dilation / a->stride;
 }
 
 /* Takes the kind that holds the fewest elements. A phase per tap suits a long dilation or stride.
@@ -62,7 +61,7 @@ vox_window vox_window_of(const vox_geometry *geometry, const int64_t size[VOX_DI
 bool vox_can_read_in_place(const vox_geometry *geometry) {
     for (int axis = 0; axis < VOX_AXES; axis++) {
         const vox_axis *a = &geometry->axis[axis];
-        if (a->pad || phase_length(a, VOX_ONE_PHASE, geometry->size[axis]) > a->in) return false;
+        if (a->pad || vox_span(a, geometry->size[axis]) > a->in) return false;
     }
     return vox_holds_reals(geometry, VOX_X);
 }
@@ -96,10 +95,10 @@ int64_t vox_numbered_tap_offset(const vox_geometry *geometry, const vox_window *
 }
 
 void vox_list_steps(const vox_geometry *geometry, const vox_window *window, int64_t channels,
-                    int64_t *steps) {
-    for (int64_t i = 0; i < channels * geometry->taps; i++)
-        steps[i] = i < geometry->taps ? vox_numbered_tap_offset(geometry, window, i)
-                                      : steps[i - geometry->taps] + window->tile.pitch[VOX_CHANNEL];
+                    int64_t taps, int64_t *steps) {
+    for (int64_t i = 0; i < channels * taps; i++)
+        steps[i] = i < taps ? vox_numbered_tap_offset(geometry, window, i)
+                            : steps[i - taps] + window->tile.pitch[VOX_CHANNEL];
 }
 
 vox_walk vox_output_walk(const vox_window *window, const int64_t size[VOX_AXES]) {
@@ -168,7 +167,7 @@ static void load_from_axis(const vox_operands *operands, const vox_window *windo
                            const piece *whole, int axis) {
     if (axis == VOX_AXES) {
         const vox_region region = region_of_piece(operands, whole);
-        vox_load_region(operands->geometry->kernels, &region);
+        vox_move_region(operands->geometry->kernels, &region, false);
         return;
     }
     const vox_axis *a = &operands->geometry->axis[axis];

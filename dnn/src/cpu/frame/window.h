@@ -46,9 +46,9 @@ int64_t vox_tap_offset(const vox_geometry *geometry, const vox_window *window, i
 int64_t vox_numbered_tap_offset(const vox_geometry *geometry, const vox_window *window,
                                 int64_t tap);
 
-/* Lists the offsets of all taps of one channel after another. */
+/* Lists the offsets of the first `taps` taps of one channel after another. */
 void vox_list_steps(const vox_geometry *geometry, const vox_window *window, int64_t channels,
-                    int64_t *steps);
+                    int64_t taps, int64_t *steps);
 
 /* The offsets of a box's outputs. */
 vox_walk vox_output_walk(const vox_window *window, const int64_t size[VOX_AXES]);

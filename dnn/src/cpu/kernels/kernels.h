@@ -6,7 +6,7 @@
 #ifndef VOX_CPU_KERNELS_KERNELS_H
 #define VOX_CPU_KERNELS_KERNELS_H
 
-#include "ops/conv/conv.h"
+#include "tensor/tensor.h"
 
 enum {
     VOX_VECTOR_BYTES = 64,   /* the widest vector, and a cache line */

@@ -145,7 +145,6 @@ INLINE void transpose_block(const vox_move *m, char *memory, real *tile, int64_t
 
 /* Rows that are contiguous in memory, and columns that are so in the tile. */
 INLINE void move_transposed(vox_move m, vox_dtype dtype, bool storing) {
-
     for (int64_t row = 0; row < m.rows; row += LANES)
         for (int64_t column = 0; column < m.columns; column += LANES) {
             char *memory = m.memory + (row * m.memory_row + column) * bytes_of(dtype);

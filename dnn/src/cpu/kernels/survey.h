@@ -1,4 +1,4 @@
-/* Measuring the weights and the data for Winograd's guard. See winograd_guard.h. */
+/* Measuring the weights and the data for Winograd's guard. See conv/winograd/guard.h. */
 #ifndef VOX_CPU_KERNELS_SURVEY_H
 #define VOX_CPU_KERNELS_SURVEY_H
 

@@ -1,8 +1,8 @@
 /* The frame that all tuned forward algorithms share. A task takes one box of outputs. For each
  * chunk of input channels it loads the window and has a method add to a tile of sums. It then
  * applies the epilogue to the tile and stores it. */
-#ifndef VOX_CPU_CONV_FORWARD_H
-#define VOX_CPU_CONV_FORWARD_H
+#ifndef VOX_CPU_CONV_METHODS_FORWARD_H
+#define VOX_CPU_CONV_METHODS_FORWARD_H
 
 #include "cpu/frame/lookahead.h"
 #include "cpu/frame/tiling.h"
@@ -32,10 +32,11 @@ typedef struct vox_forward {
     /* From the method's `begin`. */
     vox_tiling tiling;
     const vox_product_shape *shape;
-    int panel_dim;       /* VOX_FILTER, or VOX_GROUP */
-    int64_t panel_width; /* how many of those lie side by side in the packed filter */
-    bool writes_y;       /* the sums are y itself */
-    bool packs_chunks;   /* `pack` needs a whole chunk of channels at a time */
+    int panel_dim;               /* VOX_FILTER, or VOX_GROUP */
+    int64_t panel_width;         /* how many of those lie side by side in the packed filter */
+    bool writes_y;               /* the sums are y itself */
+    bool packs_chunks;           /* `pack` needs a whole chunk of channels at a time */
+    int64_t points, direct_taps; /* Winograd's: each point of a panel has that many taps */
     uint32_t attributes;
     char name_suffix[4];
 
@@ -95,12 +96,11 @@ typedef struct vox_candidate {
     bool packs_in_tasks;
 } vox_candidate;
 
-/* Offers those of an algorithm's candidates whose bit is set in `mask`. */
+/* Offers those of an algorithm's candidates whose bit is set in `mask`. They must be static. */
 void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
                        const vox_candidate *candidates, unsigned mask);
 
-vox_status vox_prepare_forward(vox_plan *plan, const vox_variant *variant, vox_forward *state,
-                               const vox_candidate *candidates);
+vox_status vox_prepare_forward(vox_plan *plan, const vox_variant *variant, void *state);
 
 vox_status vox_pack_forward(const vox_plan *plan, const void *state, const void *filter,
                             void *packed, void *stream);
@@ -110,11 +110,14 @@ vox_status vox_run_forward(const vox_plan *plan, const void *state, const vox_bu
 
 void vox_release_forward(void *state);
 
-/* The members that the algorithms' tables have in common. */
-#define VOX_FORWARD_FRAME                                                                          \
-    .struct_size = sizeof(vox_algorithm), .passes = VOX_FORWARD_PACK,                              \
-    .state_size = sizeof(vox_forward), .pack = vox_pack_forward, .run = vox_run_forward,           \
-    .release = vox_release_forward
+/* The table of an algorithm whose `offer` calls vox_offer_forward. */
+#define VOX_FORWARD_ALGORITHM(word, feature_bits, own_offer)                                       \
+    {                                                                                              \
+        .struct_size = sizeof(vox_algorithm), .name = (word), .passes = VOX_FORWARD_PACK,          \
+        .features = (feature_bits), .state_size = sizeof(vox_forward), .offer = (own_offer),       \
+        .prepare = vox_prepare_forward, .pack = vox_pack_forward, .run = vox_run_forward,          \
+        .release = vox_release_forward,                                                            \
+    }
 
 /* True if sums need no more work before they are y. */
 bool vox_can_write_y(const vox_geometry *geometry);
@@ -132,8 +135,8 @@ static inline int64_t vox_channel_in_panel(const vox_task *task) {
 /* The panel that starts at that group and filter of the task's box. */
 const void *vox_panel_at(const vox_task *task, int64_t group, int64_t filter);
 
-/* `next`, if the packed filter is too large to stay in the cache; else NULL. */
-const void *vox_worth_prefetching(const vox_forward *plan, const void *next);
+/* `offset` reals on, if the packed filter is too large to stay in the cache; else NULL. */
+const void *vox_worth_prefetching(const vox_forward *plan, const void *packed, int64_t offset);
 
 /* A method's last members, for panels that are [channel][tap][panel_width]. */
 #define VOX_PLAIN_PANELS vox_plain_panel_elements, vox_pack_plain
@@ -144,9 +147,9 @@ void vox_pack_plain(const vox_forward *plan, const vox_operands *operands, const
 /* Sums with the channels last, and room for the positions to be rounded up by `extra`. */
 vox_sums vox_interleaved_sums(const vox_forward *plan, const int64_t size[VOX_DIMS], int64_t extra);
 
-/* Sums with a row for each channel, which holds a cover and `extra` more reals. */
+/* Sums with a row for each channel, which holds `columns` at those pitches and `extra` more. */
 vox_sums vox_planar_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
-                         const vox_cover *cover, int64_t extra);
+                         const int64_t pitch[VOX_AXES], int64_t columns, int64_t extra);
 
 /* Products with a vector of filters for each output position, or a vector of positions for each
  * filter. The former's option is true to read x in place. */

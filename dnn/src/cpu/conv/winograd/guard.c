@@ -1,15 +1,23 @@
-#include "cpu/conv/winograd_guard.h"
+#include "cpu/conv/winograd/guard.h"
 
 #include <string.h>
 
-#include "cpu/conv/winograd.h"
 #include "tensor/values.cuh"
 
 enum { CHUNK_PARTS = 2 }; /* what a chunk counts for in the totals: it adds to a sum up to thrice */
 
-int64_t vox_guard_elements(const vox_forward *plan, int64_t channels) {
-    return vox_round_up(vox_ceil_div(channels, plan->tiling.size[VOX_CHANNEL]),
-                        VOX_VECTOR_BYTES / plan->geometry.kernels->real_size);
+static int64_t point_pitch(const vox_forward *p, int64_t channels) {
+    return vox_spread_pitch(p->geometry.kernels, channels * p->direct_taps * p->panel_width);
+}
+
+int64_t vox_guarded_panel_elements(const vox_forward *plan, int64_t channels) {
+    const int64_t line = VOX_VECTOR_BYTES / plan->geometry.kernels->real_size;
+    return plan->points * point_pitch(plan, channels) +
+           vox_round_up(vox_ceil_div(channels, plan->tiling.size[VOX_CHANNEL]), line);
+}
+
+int64_t vox_point_pitch(const vox_forward *plan) {
+    return point_pitch(plan, vox_packed_sizes(plan)[VOX_CHANNEL]);
 }
 
 /* Where a panel keeps the figure for the chunk that starts at that channel. */
@@ -201,7 +209,7 @@ void vox_end_guard(const vox_guard *guard) {
     const vox_geometry *g = &p->geometry;
     vox_load_window(task->operands, &p->guard.window, &task->box, scratch_at(task, p->guard.data));
     vox_list_steps(g, &p->guard.window, vox_min(piece_channels(g), task->box.size[VOX_CHANNEL]),
-                   scratch_at(task, p->guard.steps));
+                   g->taps, scratch_at(task, p->guard.steps));
     for (int64_t filter = 0; filter < task->box.size[VOX_FILTER]; filter += p->panel_width) {
         const double needed = needed_spread(task, filter);
         if (guard->spreads.least < needed)

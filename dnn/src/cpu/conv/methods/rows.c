@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cpu/conv/runs.h"
+#include "cpu/conv/methods/runs.h"
 
 enum {
     LAST = VOX_AXES - 1,
@@ -71,11 +71,9 @@ static void pack_channels(const vox_forward *p, const vox_operands *operands, co
 
 static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     if (has_group_vectors(p)) return vox_interleaved_sums(p, size, 0);
-    vox_cover cover = {0};
     vox_tile dense = {0};
-    cover.elements = vox_lay_out_axes(&dense, size, 1);
-    memcpy(cover.pitch, dense.pitch, VOX_AXES * sizeof *dense.pitch);
-    return vox_planar_sums(p, size, &cover, 0);
+    const int64_t positions = vox_lay_out_axes(&dense, size, 1);
+    return vox_planar_sums(p, size, dense.pitch, positions, 0);
 }
 
 /* The part of x that must stay in the cache from one use of a row to the last. */
@@ -85,8 +83,7 @@ static double reused_bytes(const vox_forward *p) {
     bool within = false; /* the outermost axis with taps */
     for (int axis = 0; axis < VOX_AXES; axis++) {
         const vox_axis *a = &g->axis[axis];
-        const int64_t outputs = within ? p->tiling.size[axis] : 1;
-        bytes *= (double)((outputs - 1) * a->stride + (a->taps - 1) * a->dilation + 1);
+        bytes *= (double)vox_span(a, within ? p->tiling.size[axis] : 1);
         within |= a->taps > 1;
     }
     return bytes;
@@ -163,14 +160,13 @@ static vox_row job_of(const vox_task *task) {
     return (vox_row){
         .data = vox_real_at(g, task->operands->data[VOX_X], first[VOX_GROUP] * stride[VOX_GROUP]),
         .weights = vox_panel_at(task, 0, 0),
-
         .outputs = size[LAST],
         .share = OUTPUTS *
                  vox_min(vox_ceil_div(a->stride * stride[LAST], vectors), MOST_PREFETCHED * lanes),
         .channels = size[vector_dim(p)],
         .filters = size[VOX_FILTER],
         .start = (first[LAST] * a->stride - a->pad) * stride[LAST],
-        .span = ((OUTPUTS - 1) * a->stride + (a->taps - 1) * a->dilation) * stride[LAST],
+        .span = (vox_span(a, OUTPUTS) - 1) * stride[LAST],
         .length = a->in * stride[LAST],
         .data_pitch = a->stride * stride[LAST],
         .sum_pitch = task->sums.tile.pitch[LAST],

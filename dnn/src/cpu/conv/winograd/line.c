@@ -4,8 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cpu/conv/winograd.h"
-#include "cpu/conv/winograd_guard.h"
+#include "cpu/conv/winograd/methods.h"
 
 enum { POINTS = 4 };
 
@@ -19,25 +18,11 @@ int vox_winograd_line_axis(const vox_geometry *geometry) {
 
 static int axis_of(const vox_forward *p) { return vox_winograd_line_axis(&p->geometry); }
 
-static int64_t direct_taps(const vox_forward *p) { return p->geometry.taps / 3; }
-
 /* A panel is [point][channel][direct tap][filter], then the guard's figures. */
-static int64_t panel_elements(const vox_forward *p, int64_t channels) {
-    return POINTS *
-               vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width) +
-           vox_guard_elements(p, channels);
-}
-
 static void begin(vox_forward *p) {
-    const vox_geometry *g = &p->geometry;
-    p->shape = vox_choose_shape(g->kernels, VOX_PACKED_VECTORS, g->size[VOX_FILTER], 24);
-    p->panel_width = vox_panel_width(g->kernels, p->shape);
-    p->packs_chunks = true;
-    p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
+    vox_begin_winograd(p, POINTS, p->geometry.taps / 3);
     p->tiling.unit[axis_of(p)] = 2;
-    p->tiling.most[VOX_GROUP] = 1;
-    p->tiling.most[VOX_CHANNEL] = VOX_WINOGRAD_STEPS / direct_taps(p);
-    p->tiling.unit[VOX_CHANNEL] = vox_min(g->kernels->lanes, p->tiling.most[VOX_CHANNEL]);
+    p->tiling.unit[VOX_CHANNEL] = vox_min(p->geometry.kernels->lanes, p->tiling.most[VOX_CHANNEL]);
 }
 
 static vox_window_order order_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
@@ -90,7 +75,7 @@ static double lay_out(vox_forward *p) {
     const vox_kernels *kernels = p->geometry.kernels;
     const tiles t = tiles_of(p, p->tiling.size);
     const layout l = layout_of(p);
-    const int64_t items = vox_volume(t.count), steps = t.count[VOX_CHANNEL] * direct_taps(p);
+    const int64_t items = vox_volume(t.count), steps = t.count[VOX_CHANNEL] * p->direct_taps;
     const int64_t panels = vox_ceil_div(t.count[VOX_FILTER], p->panel_width);
     p->window = vox_window_of(&p->geometry, t.box.size, order_of(p, t.count));
     p->window_slack = kernels->lanes;
@@ -111,13 +96,12 @@ static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
 
 /* The first taps of the filter, in row-major order, are those with index 0 on the axis. */
 static bool prepare(vox_forward *p) {
-    const int64_t taps = direct_taps(p), count = p->tiling.size[VOX_CHANNEL] * taps;
-    layout *l = p->table = malloc(sizeof *l + (size_t)count * sizeof *l->steps);
+    const int64_t channels = p->tiling.size[VOX_CHANNEL];
+    layout *l = p->table =
+        malloc(sizeof *l + (size_t)(channels * p->direct_taps) * sizeof *l->steps);
     if (!l) return false;
     *l = layout_of(p);
-    for (int64_t i = 0; i < count; i++)
-        l->steps[i] = vox_numbered_tap_offset(&p->geometry, &l->point, i % taps) +
-                      i / taps * l->point.tile.pitch[VOX_CHANNEL];
+    vox_list_steps(&p->geometry, &l->point, channels, p->direct_taps, l->steps);
     return true;
 }
 
@@ -127,12 +111,12 @@ static void transform_piece(const vox_forward *p, const vox_box *box, const vox_
     const vox_geometry *g = &p->geometry;
     g->kernels->transform_filter(&(vox_filter_transform){
         .taps = tile->data,
-        .channels = box->size[VOX_CHANNEL] * direct_taps(p),
+        .channels = box->size[VOX_CHANNEL] * p->direct_taps,
         .taps_pitch = 3LL * g->kernels->lanes,
         .depth = 1,
         .width = 1,
-        .points = vox_real_at(g, panel, (start + done) * direct_taps(p) * p->panel_width),
-        .point_pitch = vox_point_pitch(p, POINTS),
+        .points = vox_real_at(g, panel, (start + done) * p->direct_taps * p->panel_width),
+        .point_pitch = vox_point_pitch(p),
         .channel_pitch = p->panel_width,
     });
 }
@@ -206,20 +190,20 @@ static void compute(vox_task *task) {
     vox_product job = {.items = items,
                        .steps = l->steps,
                        .item_count = vox_list_offsets(&walk, items),
-                       .step_count = t.count[VOX_CHANNEL] * direct_taps(p),
+                       .step_count = t.count[VOX_CHANNEL] * p->direct_taps,
                        .chain = VOX_WINOGRAD_CHAIN,
                        .packed_pitch = p->panel_width,
                        .item_pitch = p->panel_width,
                        .sum_pitch = g->kernels->lanes,
                        .lookahead = task->lookahead};
-    const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
-    const int64_t pitch = vox_point_pitch(p, POINTS);
+    const int64_t start = vox_channel_in_panel(task) * p->direct_taps * p->panel_width;
+    const int64_t pitch = vox_point_pitch(p);
     for (int64_t filter = 0; filter < t.count[VOX_FILTER]; filter += p->panel_width) {
         if (!vox_wants_transforms(&guard, filter)) continue;
         for (int64_t point = 0; point < POINTS; point++) {
             job.scattered = vox_real_at(g, task->spare, point * l->data_pitch);
             job.packed = vox_real_at(g, vox_panel_at(task, 0, filter), start + point * pitch);
-            job.next_packed = vox_worth_prefetching(p, vox_real_at(g, job.packed, pitch));
+            job.next_packed = vox_worth_prefetching(p, job.packed, pitch);
             job.sums = vox_real_at(g, products, point * l->product_pitch);
             p->shape->run(&job);
         }
@@ -228,5 +212,5 @@ static void compute(vox_task *task) {
     vox_end_guard(&guard);
 }
 
-const vox_method vox_winograd_line = {begin,   lay_out,        sums_of, prepare,
-                                      compute, panel_elements, pack};
+const vox_method vox_winograd_line = {
+    begin, lay_out, sums_of, prepare, compute, vox_guarded_panel_elements, pack};

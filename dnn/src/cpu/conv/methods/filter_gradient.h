@@ -1,8 +1,8 @@
 /* The filter gradient as a product whose steps are output positions. A task owns a block of the
  * filter and a slice of the boxes of positions. The slices' sums are added in a fixed order, and
  * their number follows from the problem alone. */
-#ifndef VOX_CPU_CONV_FILTER_GRADIENT_H
-#define VOX_CPU_CONV_FILTER_GRADIENT_H
+#ifndef VOX_CPU_CONV_METHODS_FILTER_GRADIENT_H
+#define VOX_CPU_CONV_METHODS_FILTER_GRADIENT_H
 
 #include "cpu/frame/tiling.h"
 #include "cpu/frame/window.h"
@@ -29,9 +29,12 @@ vox_status vox_prepare_gradient(vox_plan *plan, const vox_variant *variant, void
 vox_status vox_run_gradient(const vox_plan *plan, const void *state, const vox_buffers *buffers,
                             void *stream);
 
-/* The members that the algorithms' tables have in common. */
-#define VOX_GRADIENT_FRAME                                                                         \
-    .struct_size = sizeof(vox_algorithm), .passes = VOX_FILTER_PACK,                               \
-    .state_size = sizeof(vox_gradient), .prepare = vox_prepare_gradient, .run = vox_run_gradient
+/* The table of an algorithm whose `offer` calls vox_offer_gradient. */
+#define VOX_GRADIENT_ALGORITHM(word, feature_bits, own_offer)                                      \
+    {                                                                                              \
+        .struct_size = sizeof(vox_algorithm), .name = (word), .passes = VOX_FILTER_PACK,           \
+        .features = (feature_bits), .state_size = sizeof(vox_gradient), .offer = (own_offer),      \
+        .prepare = vox_prepare_gradient, .run = vox_run_gradient,                                  \
+    }
 
 #endif

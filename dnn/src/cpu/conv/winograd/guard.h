@@ -17,16 +17,15 @@
 #ifndef VOX_CPU_CONV_WINOGRAD_GUARD_H
 #define VOX_CPU_CONV_WINOGRAD_GUARD_H
 
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/forward.h"
 
-/* The reals at the end of a panel of that many channels, which hold the needed spreads. */
-int64_t vox_guard_elements(const vox_forward *plan, int64_t channels);
+enum { VOX_PIECE_TAPS = 16 * 27 }; /* vectors of weights that are transformed together */
 
-/* From point to point, in the rest of a panel. */
-static inline int64_t vox_point_pitch(const vox_forward *plan, int64_t points) {
-    return (plan->panel_elements - vox_guard_elements(plan, vox_packed_sizes(plan)[VOX_CHANNEL])) /
-           points;
-}
+/* A method's `panel_elements`: the points, then reals that hold the needed spreads. */
+int64_t vox_guarded_panel_elements(const vox_forward *plan, int64_t channels);
+
+/* From point to point, in a panel. */
+int64_t vox_point_pitch(const vox_forward *plan);
 
 /* Transforms a box of one vector of filters, which `tile` holds, into their place in a panel. The
  * box begins `done` channels into a chunk of `channels`, which begins at the panel's `start`. */

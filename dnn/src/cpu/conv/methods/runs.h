@@ -1,8 +1,8 @@
 /* A filter's taps, gathered into the runs that a stencil slides along one axis. */
-#ifndef VOX_CPU_CONV_RUNS_H
-#define VOX_CPU_CONV_RUNS_H
+#ifndef VOX_CPU_CONV_METHODS_RUNS_H
+#define VOX_CPU_CONV_METHODS_RUNS_H
 
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/forward.h"
 
 typedef struct vox_runs {
     int64_t count[VOX_STENCIL_TAPS], total; /* the former by length - 1 */

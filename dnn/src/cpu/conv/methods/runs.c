@@ -1,4 +1,4 @@
-#include "cpu/conv/runs.h"
+#include "cpu/conv/methods/runs.h"
 
 #include <stdlib.h>
 #include <string.h>

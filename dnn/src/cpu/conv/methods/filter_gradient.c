@@ -1,6 +1,5 @@
-#include "cpu/conv/filter_gradient.h"
+#include "cpu/conv/methods/filter_gradient.h"
 
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -169,33 +168,30 @@ static void begin(vox_gradient *p, const vox_geometry *g, vox_product_kind kind)
         p->tiling.unit[VOX_CHANNEL] = kind == VOX_PAIRED_VECTORS ? 1 : g->kernels->lanes;
 }
 
+static vox_estimate describe(const vox_geometry *geometry, const void *names, int kind,
+                             vox_variant *variant) {
+    vox_gradient p;
+    begin(&p, geometry, kind);
+    variant->choice[VOX_CHOICE_METHOD] = kind;
+    (void)snprintf(variant->name, sizeof variant->name, "%s", ((const char *const *)names)[kind]);
+    return vox_choose_tiling(geometry, &p.tiling, estimate, &p, variant);
+}
+
 void vox_offer_gradient(vox_query *query, const vox_problem *problem, unsigned kinds) {
     static const char *const names[] = {[VOX_PACKED_VECTORS] = "filters",
                                         [VOX_SCATTERED_VECTORS] = "channels",
                                         [VOX_PAIRED_VECTORS] = "groups",
                                         [VOX_TABLE_VECTORS] = "filters"};
-    if (vox_refuse_huge_filter(query, problem)) return;
     const vox_geometry g = vox_geometry_of(vox_query_handle(query), problem);
-    vox_offers offers = {query, &g};
-    for (int kind = 0; kind <= VOX_TABLE_VECTORS; kind++) {
-        if (!(kinds >> kind & 1)) continue;
-        vox_gradient p;
-        begin(&p, &g, kind);
-        const vox_estimate cost = vox_choose_tiling(&g, &p.tiling, estimate, &p);
-        vox_variant variant = {.choice[VOX_CHOICE_METHOD] = kind};
-        (void)snprintf(variant.name, sizeof variant.name, "%s", names[kind]);
-        vox_offer_tiled(&offers, variant, &p.tiling, cost);
-    }
-    vox_finish_offers(&offers);
+    vox_offer_tiled(query, &g, describe, names, kinds);
 }
 
 vox_status vox_prepare_gradient(vox_plan *plan, const vox_variant *variant, void *state) {
     const vox_geometry g = vox_geometry_of(vox_plan_handle(plan), vox_plan_problem(plan));
     vox_gradient *p = state;
     begin(p, &g, variant->choice[VOX_CHOICE_METHOD]);
-    vox_recall_tiling(&p->tiling, variant);
+    p->slots = vox_recall_tiling(&p->tiling, variant);
     estimate(p);
-    p->slots = variant->choice[VOX_CHOICE_SLOTS];
     return VOX_OK;
 }
 

@@ -1,4 +1,4 @@
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/forward.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -38,8 +38,8 @@ static bool filter_stays_cached(const vox_forward *p) {
     return packed_bytes(p) < p->geometry.cpu->core_cache_bytes / 4;
 }
 
-const void *vox_worth_prefetching(const vox_forward *plan, const void *next) {
-    return filter_stays_cached(plan) ? NULL : next;
+const void *vox_worth_prefetching(const vox_forward *plan, const void *packed, int64_t offset) {
+    return filter_stays_cached(plan) ? NULL : vox_real_at(&plan->geometry, packed, offset);
 }
 
 static void *panel_in(const vox_forward *p, const void *packed, int64_t group, int64_t filter) {
@@ -71,13 +71,12 @@ vox_sums vox_interleaved_sums(const vox_forward *plan, const int64_t size[VOX_DI
 }
 
 vox_sums vox_planar_sums(const vox_forward *plan, const int64_t size[VOX_DIMS],
-                         const vox_cover *cover, int64_t extra) {
+                         const int64_t pitch[VOX_AXES], int64_t columns, int64_t extra) {
     const int64_t filters = vox_round_up(size[VOX_FILTER], plan->panel_width);
     vox_sums sums = {.rows = size[VOX_GROUP] * filters,
-                     .columns = cover->elements,
-                     .row_pitch =
-                         vox_spread_pitch(plan->geometry.kernels, cover->elements + extra)};
-    memcpy(sums.tile.pitch, cover->pitch, VOX_AXES * sizeof *cover->pitch);
+                     .columns = columns,
+                     .row_pitch = vox_spread_pitch(plan->geometry.kernels, columns + extra)};
+    memcpy(sums.tile.pitch, pitch, VOX_AXES * sizeof *pitch);
     sums.tile.pitch[VOX_FILTER] = sums.row_pitch;
     sums.tile.pitch[VOX_GROUP] = filters * sums.row_pitch;
     return sums;
@@ -102,7 +101,6 @@ static void lay_out_scratch(vox_forward *p, const vox_sums *sums) {
     const vox_geometry *g = &p->geometry;
     const int64_t real = g->kernels->real_size, tile = sums->rows * sums->row_pitch * real;
     const int64_t factors = (sums->channels_last ? sums->columns : sums->rows) * real;
-
     int64_t *end = &p->scratch.end;
     *end = 0;
     p->scratch.window = vox_reserve(end, (p->window.elements + p->window_slack) * real);
@@ -167,35 +165,34 @@ static void begin(vox_forward *p, const vox_geometry *geometry, const vox_candid
     p->tiling.unit[p->panel_dim] = vox_round_up(p->tiling.unit[p->panel_dim], p->panel_width);
 }
 
-void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
-                       const vox_candidate *candidates, unsigned mask) {
-    if (vox_refuse_huge_filter(query, geometry->problem)) return;
-    vox_offers offers = {query, geometry};
-    for (int i = 0; mask >> i; i++) {
-        if (!(mask >> i & 1)) continue;
-        vox_forward p;
-        begin(&p, geometry, &candidates[i]);
-        const vox_estimate cost = vox_choose_tiling(geometry, &p.tiling, estimate, &p);
-        vox_variant variant = {
-            .attributes = p.attributes,
-            .packed_size = p.packs_in_tasks ? 0 : (size_t)packed_bytes(&p),
-            .choice[VOX_CHOICE_METHOD] = i,
-        };
-        (void)snprintf(variant.name, sizeof variant.name, "%s%s", candidates[i].name,
-                       p.name_suffix);
-        vox_offer_tiled(&offers, variant, &p.tiling, cost);
-    }
-    vox_finish_offers(&offers);
+/* The variant's notes keep the candidate's address. */
+static vox_estimate describe(const vox_geometry *geometry, const void *candidates, int number,
+                             vox_variant *variant) {
+    const vox_candidate *candidate = (const vox_candidate *)candidates + number;
+    vox_forward p;
+    begin(&p, geometry, candidate);
+    const vox_estimate cost = vox_choose_tiling(geometry, &p.tiling, estimate, &p, variant);
+    variant->attributes = p.attributes;
+    variant->packed_size = p.packs_in_tasks ? 0 : (size_t)packed_bytes(&p);
+    memcpy(&variant->choice[VOX_CHOICE_METHOD], &candidate, sizeof(void *));
+    (void)snprintf(variant->name, sizeof variant->name, "%s%s", candidate->name, p.name_suffix);
+    return cost;
 }
 
-vox_status vox_prepare_forward(vox_plan *plan, const vox_variant *variant, vox_forward *state,
-                               const vox_candidate *candidates) {
+void vox_offer_forward(vox_query *query, const vox_geometry *geometry,
+                       const vox_candidate *candidates, unsigned mask) {
+    vox_offer_tiled(query, geometry, describe, candidates, mask);
+}
+
+vox_status vox_prepare_forward(vox_plan *plan, const vox_variant *variant, void *state) {
     const vox_geometry geometry = vox_geometry_of(vox_plan_handle(plan), vox_plan_problem(plan));
-    begin(state, &geometry, &candidates[variant->choice[VOX_CHOICE_METHOD]]);
-    vox_recall_tiling(&state->tiling, variant);
-    estimate(state);
-    state->slots = variant->choice[VOX_CHOICE_SLOTS];
-    return !state->method->prepare || state->method->prepare(state) ? VOX_OK : vox_no_memory();
+    const vox_candidate *candidate;
+    memcpy(&candidate, &variant->choice[VOX_CHOICE_METHOD], sizeof(void *));
+    vox_forward *p = state;
+    begin(p, &geometry, candidate);
+    p->slots = vox_recall_tiling(&p->tiling, variant);
+    estimate(p);
+    return !p->method->prepare || p->method->prepare(p) ? VOX_OK : vox_no_memory();
 }
 
 void vox_release_forward(void *state) { free(((vox_forward *)state)->table); }
@@ -323,8 +320,10 @@ static vox_box box_of_task(const vox_forward *p, int64_t number) {
 static vox_lookahead look_past_chunk(const vox_task *task, int64_t number, char *scratch) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
-    vox_lookahead lines =
-        vox_lookahead_in(scratch + p->scratch.lookahead, p->scratch.totals - p->scratch.lookahead);
+    /* An empty list, in the room that vox_lookahead_bytes asked for. */
+    vox_lookahead lines = {(const char **)(scratch + p->scratch.lookahead),
+                           .room = (p->scratch.totals - p->scratch.lookahead) /
+                                   (int64_t)sizeof(void *)};
     if (!lines.room) return lines;
     const int64_t chunk = task->box.first[VOX_CHANNEL] / p->tiling.size[VOX_CHANNEL] + 1;
     vox_box next = task->box;
@@ -341,7 +340,7 @@ static vox_lookahead look_past_chunk(const vox_task *task, int64_t number, char 
         const vox_box filter = vox_filter_box(g, next);
         vox_look_at_box(&lines, task->operands, VOX_W, &filter);
     }
-    vox_pace_lookahead(&lines, p->pauses);
+    lines.per_pause = vox_ceil_div(lines.count, p->pauses); /* shared out among the pauses */
     return lines;
 }
 

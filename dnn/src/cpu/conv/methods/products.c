@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/watch.h"
-#include "cpu/conv/forward.h"
+#include "cpu/conv/methods/forward.h"
 
 enum { BLOCK_BYTES = 32 << 10, BLOCK_STEPS = 256, MANY_ITEMS = 720 };
 
@@ -74,7 +74,8 @@ static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
     const int64_t extra = p->shape->items - 1;
     if (!has_position_vectors(p)) return vox_interleaved_sums(p, size, extra);
     const vox_cover cover = cover_of(p, size);
-    return vox_planar_sums(p, size, &cover, extra * p->geometry.kernels->lanes);
+    return vox_planar_sums(p, size, cover.pitch, cover.elements,
+                           extra * p->geometry.kernels->lanes);
 }
 
 /* The table holds the steps of one block. */
@@ -82,7 +83,7 @@ static bool prepare(vox_forward *p) {
     const vox_geometry *g = &p->geometry;
     const int64_t count = p->tiling.unit[VOX_CHANNEL] * g->taps;
     int64_t *steps = p->table = malloc((size_t)count * sizeof *steps);
-    if (steps) vox_list_steps(g, &p->window, p->tiling.unit[VOX_CHANNEL], steps);
+    if (steps) vox_list_steps(g, &p->window, p->tiling.unit[VOX_CHANNEL], g->taps, steps);
     return steps;
 }
 
@@ -107,8 +108,7 @@ static void compute_panel(const vox_task *task, vox_product job, int64_t group, 
         job.steps = (const int64_t *)p->table + step;
         job.step_count = vox_min(VOX_PART_TERMS, steps - step);
         job.add = box->first[VOX_CHANNEL] + part > 0;
-        job.next_packed =
-            vox_worth_prefetching(p, vox_real_at(g, job.packed, job.step_count * p->panel_width));
+        job.next_packed = vox_worth_prefetching(p, job.packed, job.step_count * p->panel_width);
         p->shape->run(&job);
     }
 }
@@ -121,7 +121,6 @@ static void compute(vox_task *task) {
         .scattered = vox_load_window(task->operands, &p->window, &task->box, task->window),
         .items = task->spare,
         .item_count = vox_list_offsets(&walk, task->spare),
-
         .packed_pitch = p->panel_width,
         .item_pitch = has_position_vectors(p) ? lanes : row,
         .sum_pitch = has_position_vectors(p) ? row : lanes,

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/watch.h"
-#include "cpu/conv/runs.h"
+#include "cpu/conv/methods/runs.h"
 
 enum { LAST = VOX_AXES - 1, OUTPUTS = VOX_STENCIL_OUTPUTS };
 
@@ -36,30 +36,26 @@ static void begin(vox_forward *p) {
     if (g->size[VOX_CHANNEL] > 1) p->attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
 }
 
-typedef struct sizes {
-    int64_t of[VOX_DIMS];
-} sizes;
-
 /* A box's size in whole stencils. */
-static sizes rounded(const vox_forward *p, const int64_t size[VOX_DIMS]) {
-    sizes result;
+static vox_box rounded(const vox_forward *p, const int64_t size[VOX_DIMS]) {
+    vox_box result = {0};
     for (int dim = 0; dim < VOX_DIMS; dim++)
-        result.of[dim] =
+        result.size[dim] =
             dim == p->option && !slides_in_lanes(p) ? vox_round_up(size[dim], OUTPUTS) : size[dim];
     return result;
 }
 
 static vox_cover cover_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
-    const vox_walk outputs = vox_output_walk(&p->window, rounded(p, size).of);
+    const vox_walk outputs = vox_output_walk(&p->window, rounded(p, size).size);
     const int64_t lanes = p->geometry.kernels->lanes;
     return slides_in_lanes(p) ? vox_cover_of(&outputs, 0, OUTPUTS * lanes)
                               : vox_cover_of(&outputs, p->option + 1, lanes);
 }
 
 static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
-    if (has_group_vectors(p)) return vox_interleaved_sums(p, rounded(p, size).of, 0);
+    if (has_group_vectors(p)) return vox_interleaved_sums(p, rounded(p, size).size, 0);
     const vox_cover cover = cover_of(p, size);
-    return vox_planar_sums(p, size, &cover, 0);
+    return vox_planar_sums(p, size, cover.pitch, cover.elements, 0);
 }
 
 /* Where each stencil starts in the window and in the sums, and its step in both. */
@@ -70,7 +66,7 @@ typedef struct items {
 
 static items items_of(const vox_forward *p, const int64_t size[VOX_DIMS], const vox_sums *sums) {
     const int axis = p->option;
-    items it = {.data = has_group_vectors(p) ? vox_output_walk(&p->window, rounded(p, size).of)
+    items it = {.data = has_group_vectors(p) ? vox_output_walk(&p->window, rounded(p, size).size)
                                              : cover_of(p, size).data};
     it.sums = it.data;
     for (int i = 0; i < (has_group_vectors(p) ? VOX_AXES : LAST); i++)
@@ -112,7 +108,7 @@ static parts parts_of(const vox_forward *p, int64_t channels) {
 
 static double lay_out(vox_forward *p) {
     const int64_t *size = p->tiling.size, lanes = p->geometry.kernels->lanes;
-    p->window = vox_window_of(&p->geometry, rounded(p, size).of,
+    p->window = vox_window_of(&p->geometry, rounded(p, size).size,
                               has_group_vectors(p) ? VOX_CHANNEL_VECTORS : VOX_PLANAR_VECTORS);
     p->window_slack = OUTPUTS * lanes;
     const vox_sums sums = sums_of(p, size);

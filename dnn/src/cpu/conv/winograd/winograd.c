@@ -6,12 +6,10 @@
  * such as a few frames of video, skipping the planes of padding saves as much as transforming
  * would.
  *
- * Sums that the transforms would spoil are computed directly: see winograd_guard.h. */
-#include "cpu/conv/winograd.h"
-
+ * Sums that the transforms would spoil are computed directly: see guard.h. */
 #include <string.h>
 
-#include "cpu/conv/winograd_guard.h"
+#include "cpu/conv/winograd/methods.h"
 
 enum { DEPTH = 1, ROWS = 2, COLUMNS = 3, POINTS = 16, MOST_DEPTH_TAPS = 16, MOST_SHALLOW = 8 };
 enum { FEWEST_CHANNELS = 3, FEWEST_TERMS = 24 };
@@ -33,35 +31,15 @@ static range planes_with_data(const vox_axis *depth, int64_t output, int64_t out
     return (range){first, vox_min(outputs + depth->taps - 1, depth->in - start) - first};
 }
 
-static int64_t direct_taps(const vox_forward *p) {
-    return transforms_depth(p) ? 1 : p->geometry.axis[DEPTH].taps;
-}
-
 /* A panel is [point][chunk][direct tap][channel][filter], then the guard's figures. */
-static int64_t filter_points(const vox_forward *p) {
-    return transforms_depth(p) ? 4 * POINTS : POINTS;
-}
-
-static int64_t panel_elements(const vox_forward *p, int64_t channels) {
-    return filter_points(p) *
-               vox_spread_pitch(p->geometry.kernels, channels * direct_taps(p) * p->panel_width) +
-           vox_guard_elements(p, channels);
-}
-
 static void begin(vox_forward *p) {
     const vox_geometry *g = &p->geometry;
-    p->shape = vox_choose_shape(g->kernels, VOX_PACKED_VECTORS, g->size[VOX_FILTER], 24);
-    p->panel_width = vox_panel_width(g->kernels, p->shape);
-    p->packs_chunks = true;
-
-    /* The sizes settle the chunks of channels, and those of 1 which axes are the finest. */
-    p->attributes = VOX_ACCURACY_DEPEND_ON_BATCH | VOX_USABLE_DEPEND_ON_SHAPE;
+    vox_begin_winograd(p, transforms_depth(p) ? 4 * POINTS : POINTS,
+                       transforms_depth(p) ? 1 : g->axis[DEPTH].taps);
     for (int axis = transforms_depth(p) ? DEPTH : ROWS; axis < VOX_AXES; axis++)
         p->tiling.unit[axis] = 2;
     if (is_shallow(p)) p->tiling.unit[DEPTH] = g->size[DEPTH];
     p->tiling.unit[VOX_CHANNEL] = g->kernels->lanes;
-    p->tiling.most[VOX_GROUP] = 1;
-    p->tiling.most[VOX_CHANNEL] = VOX_WINOGRAD_STEPS / direct_taps(p);
 }
 
 /* A box in whole tiles, and its points in the method's scratch memory. */
@@ -80,7 +58,7 @@ static tiles tiles_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
         t.box.size[dim] = dim < VOX_AXES ? vox_round_up(size[dim], p->tiling.unit[dim]) : size[dim];
     t.in_plane = t.box.size[ROWS] / 2 * (t.box.size[COLUMNS] / 2);
     t.planes = t.box.size[DEPTH] / tile_depth(p);
-    t.data_planes = t.planes + direct_taps(p) - 1;
+    t.data_planes = t.planes + p->direct_taps - 1;
     if (is_shallow(p)) {
         const range data = planes_with_data(&p->geometry.axis[DEPTH], 0, t.planes);
         t.skipped_planes = data.first;
@@ -107,7 +85,7 @@ static vox_geometry geometry_of_window(const vox_forward *p, const tiles *t, vox
 
 static double point_cycles(const vox_forward *p, const tiles *t) {
     const int64_t channels = t->box.size[VOX_CHANNEL];
-    if (!is_shallow(p)) return vox_product_cycles(p->shape, t->count, channels * direct_taps(p));
+    if (!is_shallow(p)) return vox_product_cycles(p->shape, t->count, channels * p->direct_taps);
     double cycles = 0;
     for (int64_t plane = 0; plane < t->planes; plane++) {
         const range taps = planes_with_data(&p->geometry.axis[DEPTH], plane, 1);
@@ -118,7 +96,7 @@ static double point_cycles(const vox_forward *p, const tiles *t) {
 
 static double lay_out(vox_forward *p) {
     const vox_kernels *kernels = p->geometry.kernels;
-    const int64_t *size = p->tiling.size, steps = size[VOX_CHANNEL] * direct_taps(p);
+    const int64_t *size = p->tiling.size, steps = size[VOX_CHANNEL] * p->direct_taps;
     const tiles t = tiles_of(p, size);
     vox_box box;
     const vox_geometry loaded = geometry_of_window(p, &t, &box);
@@ -129,8 +107,8 @@ static double lay_out(vox_forward *p) {
     const double inputs = (double)t.data_pitch / kernels->lanes * (transforms_depth(p) ? 3.9 : 3);
     const double outputs = (double)(t.count * p->shape->width) * (transforms_depth(p) ? 2.6 : 2.1);
     const int64_t panels = vox_ceil_div(size[VOX_FILTER], p->panel_width);
-    p->pauses = filter_points(p) * panels * vox_count_stretches(p->shape->items, t.count, steps);
-    return (double)filter_points(p) * (inputs + (double)panels * (point_cycles(p, &t) + outputs));
+    p->pauses = p->points * panels * vox_count_stretches(p->shape->items, t.count, steps);
+    return (double)p->points * (inputs + (double)panels * (point_cycles(p, &t) + outputs));
 }
 
 static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
@@ -140,7 +118,7 @@ static vox_sums sums_of(const vox_forward *p, const int64_t size[VOX_DIMS]) {
 static void transform_piece(const vox_forward *p, const vox_box *box, const vox_tile *tile,
                             void *panel, int64_t start, int64_t done, int64_t channels) {
     const vox_geometry *g = &p->geometry;
-    for (int64_t tap = 0; tap < direct_taps(p); tap++)
+    for (int64_t tap = 0; tap < p->direct_taps; tap++)
         g->kernels->transform_filter(&(vox_filter_transform){
             .taps = vox_real_at(g, tile->data, tap * tile->pitch[DEPTH]),
             .channels = box->size[VOX_CHANNEL],
@@ -148,8 +126,8 @@ static void transform_piece(const vox_forward *p, const vox_box *box, const vox_
             .depth = transforms_depth(p) ? 3 : 1,
             .width = 3,
             .points = vox_real_at(
-                g, panel, (start * direct_taps(p) + tap * channels + done) * p->panel_width),
-            .point_pitch = vox_point_pitch(p, filter_points(p)),
+                g, panel, (start * p->direct_taps + tap * channels + done) * p->panel_width),
+            .point_pitch = vox_point_pitch(p),
             .channel_pitch = p->panel_width,
         });
 }
@@ -221,7 +199,6 @@ static void multiply_planes(const vox_forward *p, const tiles *t, const vox_prod
     const vox_geometry *g = &p->geometry;
     const int64_t channels = t->box.size[VOX_CHANNEL];
     vox_product job = *whole;
-
     for (int64_t number = 0; number < t->box.size[0] * t->planes; number++) {
         const range taps = planes_with_data(&g->axis[DEPTH], number % t->planes, 1);
         const int64_t plane = number / t->planes * t->data_planes + number % t->planes +
@@ -240,12 +217,12 @@ static void multiply_points(const vox_task *task, const tiles *t, vox_product jo
                             int64_t filter) {
     const vox_forward *p = task->plan;
     const vox_geometry *g = &p->geometry;
-    const int64_t pitch = vox_point_pitch(p, filter_points(p));
+    const int64_t pitch = vox_point_pitch(p);
     const void *panel = vox_panel_at(task, 0, filter);
-    const int64_t start = vox_channel_in_panel(task) * direct_taps(p) * p->panel_width;
+    const int64_t start = vox_channel_in_panel(task) * p->direct_taps * p->panel_width;
     for (int64_t point = 0; point < POINTS; point++) {
         job.packed = vox_real_at(g, panel, start + (point + (int64_t)depth_point * POINTS) * pitch);
-        job.next_packed = vox_worth_prefetching(p, vox_real_at(g, job.packed, pitch));
+        job.next_packed = vox_worth_prefetching(p, job.packed, pitch);
         if (is_shallow(p))
             multiply_planes(p, t, &job);
         else
@@ -265,7 +242,7 @@ static vox_product first_product(const vox_task *task, const tiles *t) {
                                : (vox_walk){3,
                                             {size[0], t->planes, t->in_plane},
                                             {t->data_planes * plane, plane, t->channel_pitch}};
-    const vox_walk steps = {2, {direct_taps(p), size[VOX_CHANNEL]}, {plane, 1}};
+    const vox_walk steps = {2, {p->direct_taps, size[VOX_CHANNEL]}, {plane, 1}};
     void *products = vox_real_at(&p->geometry, task->spare, POINTS * t->data_pitch);
     int64_t *item_list = vox_real_at(&p->geometry, products, POINTS * t->product_pitch);
     int64_t *step_list = item_list + t->count + VOX_MAX_ITEMS;
@@ -305,7 +282,8 @@ static void compute(vox_task *task) {
     vox_end_guard(&guard);
 }
 
-static const vox_method method = {begin, lay_out, sums_of, NULL, compute, panel_elements, pack};
+static const vox_method method = {
+    begin, lay_out, sums_of, NULL, compute, vox_guarded_panel_elements, pack};
 /* The candidates come in pairs, and these are their masks. */
 enum { ONE_AXIS = 3, TWO_AXES = 3 << 2, THREE_AXES = 3 << 4, SHALLOW = 3 << 6 };
 static const vox_candidate candidates[] = {
@@ -355,11 +333,4 @@ static void offer(vox_query *query, const vox_problem *problem) {
                           "outermost axis or its two innermost, and a small filter");
 }
 
-static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *state) {
-    return vox_prepare_forward(plan, variant, state, candidates);
-}
-
-const vox_algorithm vox_cpu_winograd = {
-    VOX_FORWARD_FRAME, .name = "winograd", .features = VOX_EXACT_FEATURES,
-    .offer = offer,    .prepare = prepare,
-};
+const vox_algorithm vox_cpu_winograd = VOX_FORWARD_ALGORITHM("winograd", VOX_EXACT_FEATURES, offer);
