@@ -1,7 +1,8 @@
 """Tabulates and charts `voxdnn bench --json` against the peer's times and the roofline floor.
 
-The tables go to standard output, or replace what lies between two lines `<!-- layers -->` of a
-page. The chart goes beside that page, as an SVG file of its name.
+The tables go to standard output, with any figure that misses targets.tsv marked. With `--docs`, the
+summary also replaces what lies between two lines `<!-- layers -->` of that folder's performance.md,
+and its layers.md and layers.svg are written anew.
 """
 
 import argparse
@@ -13,6 +14,13 @@ from pathlib import Path
 from common import HERE, markdown, read_table
 
 MARK = "<!-- layers -->\n"
+PREFACE = """# Each layer's time on a GPU
+
+`scripts/benchmark` writes this page. [Performance](performance.md) gives the hardware, the method
+and the means. A ratio is the peer's time over ours.
+
+![Each layer's time over its floor, ours and the peer's](layers.svg)
+"""
 PASSES = {"fwd": "forward", "bwd_data": "data gradient", "bwd_filter": "filter gradient"}
 LEAST_US = 4  # No launch is timed below this, whatever its floor.
 
@@ -72,10 +80,9 @@ def summary(joined, targets):
         ratios = [row["ratio"] for row in rows if "ratio" in row]
         worst = [f"{min(ratios):.2f}", sum(ratio < 0.9 for ratio in ratios)]
         lines.append([f"{dtype} {layout.upper()} {PASSES[which]}", *means, *worst])
-    return (
-        "The peer's time over ours, as a geometric mean. A figure in italics misses the target in\n"
-        "brackets.\n\n" + markdown(["", "all", *families, "worst layer", "below 0.9"], lines)
-    )
+    legend = " A figure in italics misses the target in brackets." if targets else ""
+    table = markdown(["", "all", *families, "worst layer", "below 0.9"], lines)
+    return f"The peer's time over ours, as a geometric mean.{legend}\n\n{table}"
 
 
 def f16_against_bf16(results):
@@ -104,7 +111,7 @@ def layer_table(title, layouts):
         [rows[0]["layer"], f"{rows[0]['floor_us']:.0f}", *(c for r in rows for c in layer_cells(r))]
         for rows in zip(*layouts.values(), strict=True)
     ]
-    return f"### {title}\n\n{markdown(header, lines)}"
+    return f"## {title}\n\n{markdown(header, lines)}"
 
 
 def draw_panel(axes, title, layouts):
@@ -141,12 +148,27 @@ def draw(groups, path):
     figure.savefig(path, metadata={"Date": None})
 
 
+def paragraphs(*parts):
+    return "\n".join(filter(None, parts))
+
+
+def write_docs(folder, means, groups):
+    page = folder / "performance.md"
+    if page.read_text().count(MARK) != 2:
+        raise SystemExit(f"{page} needs two lines {MARK.strip()}")
+    before, _, after = page.read_text().split(MARK)
+    page.write_text(MARK.join([before, f"\n{means}\n", after]))
+    tables = (layer_table(*group) for group in groups.items())
+    (folder / "layers.md").write_text(paragraphs(PREFACE, *tables))
+    draw(groups, folder / "layers.svg")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="+", type=Path)
     parser.add_argument("--peer", nargs="+", default=[HERE / "peer_h100.tsv"], help="from peer.py")
-    parser.add_argument("--page", type=Path)
-    parser.add_argument("--summary", action="store_true", help="leave out the tables of layers")
+    parser.add_argument("--docs", type=Path, help="the manual's folder")
+    parser.add_argument("--summary", action="store_true", help="print no tables of layers")
     arguments = parser.parse_args()
     results = read_results(arguments.results)
     joined = beside_peer(results, [row for path in arguments.peer for row in read_table(path)])
@@ -154,19 +176,11 @@ def main():
         parser.error("the peer has no times for these results")
     targets = {setting_of(row): row for row in read_table(HERE / "targets.tsv")}
     groups = by_pass(joined)
-    parts = [summary(joined, targets), f16_against_bf16(results)]
+    f16 = f16_against_bf16(results)
     tables = [] if arguments.summary else [layer_table(*group) for group in groups.items()]
-    if not arguments.page:
-        print("\n".join(filter(None, parts + tables)))
-        return
-    pieces = arguments.page.read_text().split(MARK)
-    if len(pieces) != 3:
-        parser.error(f"{arguments.page} needs two lines {MARK.strip()}")
-    chart = arguments.page.with_suffix(".svg")
-    draw(groups, chart)
-    parts.append(f"![Each layer's time over its floor, ours and the peer's]({chart.name})\n")
-    pieces[1] = "\n".join(["", *filter(None, parts + tables), ""])
-    arguments.page.write_text(MARK.join(pieces))
+    print(paragraphs(summary(joined, targets), f16, *tables))
+    if arguments.docs:
+        write_docs(arguments.docs, paragraphs(summary(joined, {}), f16), groups)
 
 
 if __name__ == "__main__":
