@@ -25,5 +25,6 @@ install(TARGETS voxdnn_command DESTINATION voxdnn/bin COMPONENT python EXCLUDE_F
 if(VOXDNN_TESTS)
   add_test(NAME python COMMAND Python::Interpreter -m pytest -p no:cacheprovider
            WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+  set_tests_properties(python PROPERTIES COST 300
+                       ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
 endif()

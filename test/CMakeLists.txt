@@ -35,30 +35,43 @@ foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()
 
+# CTest starts the entries of highest COST first, so that no long one is left to run alone.
+set_tests_properties(test_accuracy test_compilers test_described test_harness test_soak
+                     PROPERTIES COST 50)
+
 # The label "compiler" marks tests whose time goes to compiling kernels.
 set_tests_properties(test_described test_compilers PROPERTIES LABELS compiler)
 set(oldest_nvrtc ${PROJECT_BINARY_DIR}/oldest-nvrtc/nvidia/cuda_nvrtc/lib) # scripts/test puts it there
 set_tests_properties(test_compilers PROPERTIES ENVIRONMENT VOXDNN_TEST_NVRTC_12=${oldest_nvrtc})
 add_test(NAME compilers_oldest COMMAND test_compilers)
-set_tests_properties(compilers_oldest PROPERTIES LABELS compiler REQUIRED_FILES ${oldest_nvrtc}/libnvrtc.so.12
+set_tests_properties(compilers_oldest PROPERTIES LABELS compiler COST 50
+                     REQUIRED_FILES ${oldest_nvrtc}/libnvrtc.so.12
                      ENVIRONMENT VOXDNN_LIBRARY_PATH=${oldest_nvrtc})
 function(vox_add_harness_run name)
   list(TRANSFORM ARGN PREPEND VOXDNN_ OUTPUT_VARIABLE settings)
   add_test(NAME ${name} COMMAND test_harness)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}" LABELS compiler
-                       SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}" LABELS compiler COST 100)
 endfunction()
 foreach(device sm_80 sm_90 sm_120)
   vox_add_harness_run(harness_${device} TEST_DEVICE=${device} TEST_SETS=2 TEST_SIZES=1)
+  set_tests_properties(harness_${device} PROPERTIES SKIP_RETURN_CODE 77) # with no NVRTC
 endforeach()
+# The GPU cases of test_NAME. With no code for skipping, a run of nothing fails.
+function(vox_add_emulated_run name)
+  add_dependencies(test_${name} emulator)
+  add_test(NAME ${name}_emulated COMMAND test_${name})
+  set_tests_properties(${name}_emulated PROPERTIES LABELS compiler COST 60 ENVIRONMENT
+    "VOXDNN_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;CK_INCLUDE_TAGS=gpu;${ARGN}")
+endfunction()
 if(TARGET emulator)
   add_dependencies(test_harness emulator)
   vox_add_harness_run(harness_emulated LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator TEST_DEVICE=cuda
                       TEST_SETS=2 TEST_SIZES=2 TEST_TERMS=1000000)
-  foreach(name accuracy non_finite rolling)
-    add_test(NAME ${name}_emulated COMMAND test_${name})
-    set_tests_properties(${name}_emulated PROPERTIES LABELS compiler SKIP_RETURN_CODE 77 ENVIRONMENT
-      "VOXDNN_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;CK_INCLUDE_TAGS=gpu;VOXDNN_TEST_TERMS=40000")
+  foreach(name accuracy non_finite)
+    vox_add_emulated_run(${name} VOXDNN_TEST_TERMS=40000)
+  endforeach()
+  foreach(name chanwise relayout rolling rolling_gradient tiled)
+    vox_add_emulated_run(${name} VOXDNN_TEST_TERMS=20000000)
   endforeach()
   # The emulated driver has the fault of Blackwell's, in the tensor maps that chanwise makes.
   vox_add_harness_run(blackwell_emulated LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator TEST_DEVICE=cuda
@@ -70,6 +83,7 @@ endif()
 add_test(NAME hard_cases_huge COMMAND test_hard_cases CONFIGURATIONS huge)
 set_tests_properties(hard_cases_huge PROPERTIES ENVIRONMENT VOXDNN_TEST_HUGE=1 LABELS huge)
 
+add_dependencies(test_selection test_harness)
 add_dependencies(test_cpu voxdnn_shared)
 if(TARGET voxdnn_command)
   add_dependencies(test_command voxdnn_command)

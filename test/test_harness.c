@@ -33,6 +33,7 @@ typedef struct walk {
     const char *device;
     vox_handle *handle;
     algorithm packs[PASSES][MOST_ALGORITHMS];
+    long turns, own_turns; /* of work: in all shards, and in this one */
     long problems, faults;
 } walk;
 
@@ -189,6 +190,12 @@ static void examine_set(walk *w, vox_pass pass, algorithm *a, long set) {
     }
 }
 
+static bool takes_turn(walk *w) {
+    const bool is_mine = vox_test_is_mine(w->turns++);
+    w->own_turns += is_mine;
+    return is_mine;
+}
+
 static void walk_packs(walk *w) {
     for (vox_pass pass = 0; pass <= VOX_BACKWARD_FILTER; pass++) {
         const vox_problem problem = vox_draw_problem(pass, 0, 0, 1);
@@ -201,11 +208,10 @@ static void walk_packs(walk *w) {
         vox_operator_destroy(op);
     }
     const time_t end = time(NULL) + vox_test_setting("VOXDNN_TEST_SECONDS", INT32_MAX);
-    long turn = 0;
     for (long set = 0; set < w->settings.sets; set++)
         for (vox_pass pass = 0; pass <= VOX_BACKWARD_FILTER; pass++)
             for (algorithm *a = w->packs[pass]; *a->name; a++)
-                if (vox_test_is_mine(turn++) && time(NULL) < end) examine_set(w, pass, a, set);
+                if (takes_turn(w) && time(NULL) < end) examine_set(w, pass, a, set);
 }
 
 static void walk_file(walk *w, const char *path) {
@@ -213,15 +219,15 @@ static void walk_file(walk *w, const char *path) {
     ck_assert_msg(file, "cannot read %s", path);
     static selection s;
     char line[VOX_PROBLEM_TEXT];
-    for (long turn = 0; fgets(line, sizeof line, file);) {
-        if (!strchr(line, '=') || *line == '#' || !vox_test_is_mine(turn++)) continue;
+    while (fgets(line, sizeof line, file)) {
+        if (!strchr(line, '=') || *line == '#' || !takes_turn(w)) continue;
         const vox_problem problem = vox_test_problem(line);
         vox_operator *op = operator_for(w, &problem);
         s.count = 0;
-        select_pack(w, op, &(vox_dice){turn}, &s);
+        select_pack(w, op, &(vox_dice){w->turns}, &s);
         vox_operator_destroy(op);
         if (!s.count) report(w, "FAILED", "every algorithm", &problem, "none applies");
-        examine(w, &problem, &s, turn);
+        examine(w, &problem, &s, w->turns);
     }
     fclose(file);
 }
@@ -262,7 +268,8 @@ static void walk_device(const char *device, settings usual) {
     print_counts(&w);
     vox_handle_destroy(w.handle);
     ck_assert_msg(!w.faults, "%ld cases failed", w.faults);
-    ck_assert_msg(w.problems || getenv("VOXDNN_TEST_SHARD"), "no problem was examined");
+    ck_assert_msg(w.turns, "the VOXDNN_TEST_* settings select nothing on %s", device);
+    ck_assert_msg(w.problems || !w.own_turns, "no problem was examined");
 }
 
 static const settings gpu_settings = {.sets = 6, .sizes = 3, .variants = 2, .terms = 100000000};

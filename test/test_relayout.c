@@ -79,6 +79,10 @@ END_TEST
 
 /* Each has more than the limit to copy. */
 static const char *const large[] = {
+    /* With little arithmetic, for the emulator. */
+    "c=9,k=1,in=25x128x128,filter=3x1x1,pad=1x0x0,dtype=bf16,bias=yes",
+    "c=9,k=1,in=25x128x128,filter=2x1x1,dtype=bf16,pass=bwd_filter",
+    /* As in real layers. */
     "n=5,c=64,k=16,in=8x64x64,filter=1x3x3,pad=0x1x1,dtype=bf16,bias=yes,residual=yes",
     "c=45,k=16,in=4x301x128,filter=3x3x3,pad=2:0x1x1,frames=2,dtype=f16,activation=relu",
     "n=2,c=32,k=8,in=70x48x48,filter=3x3x3,pad=1,padding=replicate,dtype=f32",
@@ -109,6 +113,8 @@ END_TEST
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("relayout");
     tcase_add_loop_test(vox_test_case(suite, "slabs"), slabs_add_up_to_the_problem, 0, 3);
-    tcase_add_loop_test(vox_test_gpu_case(suite, "gpu"), a_limit_is_met_in_slabs, 0, COUNT(large));
+    TCase *gpu = vox_test_gpu_case(suite, "gpu");
+    for (int i = 0; i < COUNT(large); i++)
+        vox_test_add_if_small(gpu, a_limit_is_met_in_slabs, i, large[i]);
     return suite;
 }

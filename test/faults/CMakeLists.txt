@@ -4,10 +4,11 @@ foreach(call malloc calloc realloc posix_memalign strdup strndup dlopen openat w
   target_link_options(test_faults PRIVATE LINKER:--wrap=${call})
 endforeach()
 set_target_properties(test_faults PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test)
+set_tests_properties(test_faults PROPERTIES COST 50)
 
 if(TARGET emulator)
   add_dependencies(test_faults emulator)
   add_test(NAME faults_emulated COMMAND test_faults)
-  set_tests_properties(faults_emulated PROPERTIES LABELS compiler ENVIRONMENT
+  set_tests_properties(faults_emulated PROPERTIES LABELS compiler COST 60 ENVIRONMENT
                        "VOXDNN_LIBRARY_PATH=${PROJECT_BINARY_DIR}/emulator;CK_INCLUDE_TAGS=gpu")
 endif()

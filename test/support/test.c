@@ -1,6 +1,7 @@
 #include "support/test.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -83,11 +84,21 @@ long vox_test_setting(const char *name, long usual) {
     return value && *value ? strtol(value, NULL, 10) : usual;
 }
 
+void vox_test_add_if_small(TCase *tests, const TTest *test, int turn, const char *problem) {
+    vox_problem parsed;
+    /* One that does not parse is left for its test to report. */
+    if (vox_problem_parse(problem, NULL, &parsed) ||
+        vox_problem_flops(&parsed) / 2 <= (double)vox_test_setting("VOXDNN_TEST_TERMS", LONG_MAX))
+        tcase_add_loop_test(tests, test, turn, turn + 1);
+}
+
 bool vox_test_is_mine(long number) {
     const char *shard = getenv("VOXDNN_TEST_SHARD"), *slash = shard ? strchr(shard, '/') : NULL;
     const long shards = slash ? strtol(slash + 1, NULL, 10) : 1;
+    if (shards < 2) return true;
+    const long own = vox_test_setting("VOXDNN_TEST_SHARD", 0);
+    ck_assert_msg(own >= 0 && own < shards, "VOXDNN_TEST_SHARD: I/N needs 0 <= I < N");
     /* Each round starts one shard further on, so that no shard keeps getting the same kind of item.
      */
-    return shards < 2 ||
-           (number + number / shards) % shards == vox_test_setting("VOXDNN_TEST_SHARD", 0);
+    return (number + number / shards) % shards == own;
 }

@@ -47,6 +47,10 @@ vox_problem vox_test_problem(const char *text);
 /* An integer from the environment, or `usual`. */
 long vox_test_setting(const char *name, long usual);
 
+/* Adds one turn of a loop test, unless its problem has more multiply-adds than VOXDNN_TEST_TERMS.
+ */
+void vox_test_add_if_small(TCase *tests, const TTest *test, int turn, const char *problem);
+
 /* True if work item `number` falls to this process, by VOXDNN_TEST_SHARD=I/N. */
 bool vox_test_is_mine(long number);
 
