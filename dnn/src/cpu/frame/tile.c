@@ -1,7 +1,6 @@
 #include "cpu/frame/tile.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 typedef struct loop {
