@@ -5,89 +5,69 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cuda/frame/frame.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/module.h"
 #include "cuda/vendor/session.h"
 #include "measure/trial.h"
 
-extern const vox_algorithm vox_cuda_chanwise, vox_cuda_fold, vox_cuda_inplace_matmul,
-    vox_cuda_table_matmul, vox_cuda_naive, vox_cuda_relayout, vox_cuda_rolling,
-    vox_cuda_rolling_gradient, vox_cuda_tiled, vox_cuda_matmul_1x1x1, vox_cublaslt_matmul,
-    vox_cudnn_implicit_gemm, vox_cudnn_implicit_precomp_gemm, vox_cudnn_fft_tiling, vox_cudnn_algo0,
-    vox_cudnn_algo1, vox_cudnn_algo3, vox_cudnn_graph;
+/* The packs: each FAMILY is a vox_family, and each OTHER a vox_algorithm. Of two that tie, the
+ * earlier wins. */
+#define ALGORITHMS(FAMILY, OTHER)                                                                  \
+    FAMILY(vox_cuda_chanwise)                                                                      \
+    OTHER(vox_cuda_fold)                                                                           \
+    FAMILY(vox_cuda_inplace_matmul)                                                                \
+    FAMILY(vox_cuda_table_matmul)                                                                  \
+    OTHER(vox_cuda_naive)                                                                          \
+    OTHER(vox_cuda_relayout)                                                                       \
+    FAMILY(vox_cuda_rolling)                                                                       \
+    FAMILY(vox_cuda_rolling_gradient)                                                              \
+    FAMILY(vox_cuda_tiled)                                                                         \
+    FAMILY(vox_cuda_matmul_1x1x1)                                                                  \
+    OTHER(vox_cublaslt_matmul)                                                                     \
+    OTHER(vox_cudnn_implicit_gemm)                                                                 \
+    OTHER(vox_cudnn_implicit_precomp_gemm)                                                         \
+    OTHER(vox_cudnn_fft_tiling)                                                                    \
+    OTHER(vox_cudnn_algo0)                                                                         \
+    OTHER(vox_cudnn_algo1)                                                                         \
+    OTHER(vox_cudnn_algo3)                                                                         \
+    OTHER(vox_cudnn_graph)
 
-/* The packs. Of two that tie, the earlier wins. */
-const vox_algorithm *const vox_cuda_algorithms[] = {&vox_cuda_chanwise,
-                                                    &vox_cuda_fold,
-                                                    &vox_cuda_inplace_matmul,
-                                                    &vox_cuda_table_matmul,
-                                                    &vox_cuda_naive,
-                                                    &vox_cuda_relayout,
-                                                    &vox_cuda_rolling,
-                                                    &vox_cuda_rolling_gradient,
-                                                    &vox_cuda_tiled,
-                                                    &vox_cuda_matmul_1x1x1,
-                                                    &vox_cublaslt_matmul,
-                                                    &vox_cudnn_implicit_gemm,
-                                                    &vox_cudnn_implicit_precomp_gemm,
-                                                    &vox_cudnn_fft_tiling,
-                                                    &vox_cudnn_algo0,
-                                                    &vox_cudnn_algo1,
-                                                    &vox_cudnn_algo3,
-                                                    &vox_cudnn_graph,
-                                                    NULL};
-
-/* One well-known card for each architecture. The H100's bandwidth and 16-bit rate are measured;
- * the rest are nine tenths of the data sheet's bandwidth and about eight tenths of its rates, f32
- * and f64 without tensor cores. A real GPU takes its row's rates for each multiprocessor. */
-typedef struct card {
-    int sm, processors, shared_kib, cache_mib;
-    double bytes_per_s, flops_per_s[3];
-    const char *name;
-} card;
-
-static const card cards[] = {
-    {70, 80, 96, 6, 0.81e12, {100e12, 13e12, 6.2e12}, "V100"},
-    {75, 40, 64, 4, 0.29e12, {52e12, 6.5e12, 0.2e12}, "T4"},
-    {80, 108, 163, 40, 1.83e12, {250e12, 16e12, 7.8e12}, "A100 SXM"},
-    {86, 84, 99, 6, 0.69e12, {120e12, 30e12, 0.47e12}, "RTX A6000"},
-    {89, 128, 99, 72, 0.91e12, {132e12, 66e12, 1.0e12}, "RTX 4090"},
-    {90, 132, 227, 50, 3.0e12, {790e12, 53e12, 27e12}, "H100 SXM"},
-    {100, 148, 227, 126, 7.0e12, {1800e12, 60e12, 30e12}, "B200"},
-    {120, 170, 99, 96, 1.61e12, {168e12, 84e12, 1.3e12}, "RTX 5090"},
-};
+#define DECLARE_FAMILY(name) extern const vox_family name;
+#define DECLARE_OTHER(name) extern const vox_algorithm name;
+#define LIST_FAMILY(name) &(name).algorithm,
+#define LIST_OTHER(name) &(name),
+ALGORITHMS(DECLARE_FAMILY, DECLARE_OTHER)
+const vox_algorithm *const vox_cuda_algorithms[] = {ALGORITHMS(LIST_FAMILY, LIST_OTHER) NULL};
 
 static const double REACHED_BANDWIDTH = 0.895; /* of the memory bus's peak, on an H100 */
 static const double LAUNCH_SECONDS = 2.5e-6;
 
-static const card *nearest_card(int sm) {
-    size_t row = sizeof cards / sizeof *cards - 1;
-    while (row > 0 && cards[row].sm > sm) row--;
-    return &cards[row];
-}
-
-static vox_device_info info_like(const card *model, int sm, int processors) {
-    vox_device_info info = {.kind = VOX_DEVICE_CUDA,
-                            .sm = sm,
-                            .processors = processors,
-                            .shared_bytes = (size_t)model->shared_kib << 10,
-                            .cache_bytes = (size_t)model->cache_mib << 20,
-                            .bytes_per_s = model->bytes_per_s};
+/* A real GPU takes its architecture's rates for each multiprocessor. */
+static void set_architecture(vox_cuda_device *device, int sm, int processors) {
+    const vox_architecture *model = vox_architecture_near(sm);
+    vox_device_info *info = &device->base.info;
+    *info = (vox_device_info){.kind = VOX_DEVICE_CUDA,
+                              .sm = sm,
+                              .processors = processors,
+                              .shared_bytes = (size_t)model->shared_kib << 10,
+                              .cache_bytes = (size_t)model->cache_mib << 20,
+                              .bytes_per_s = model->bytes_per_s};
     for (int i = 0; i < 3; i++)
-        info.flops_per_s[i] = model->flops_per_s[i] * processors / model->processors;
-    return info;
+        info->flops_per_s[i] = model->flops_per_s[i] * processors / model->processors;
+    device->target.sm = sm;
+    device->features = vox_architecture_features(sm);
 }
 
 static vox_status describe_card(vox_cuda_device *device, int sm) {
-    if (sm < cards[0].sm)
+    const vox_architecture *model = vox_architecture_near(sm);
+    if (sm < model->sm)
         return vox_fail(VOX_BAD_ARGUMENT, "device: sm_%d is too old; the oldest is sm_%d", sm,
-                        cards[0].sm);
-    const card *model = nearest_card(sm);
+                        model->sm);
+    set_architecture(device, sm, model->processors);
     vox_device_info *info = &device->base.info;
-    *info = info_like(model, sm, model->processors);
     info->described = 1;
-    device->target.sm = sm;
-    snprintf(info->name, sizeof info->name, "sm_%d, described as %s", sm, model->name);
+    snprintf(info->name, sizeof info->name, "sm_%d, described as %s", sm, model->card);
     return VOX_OK;
 }
 
@@ -101,12 +81,11 @@ static vox_status inspect(vox_cuda_device *device, int index) {
     const int sm = 10 * attribute(device, VOX_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                    attribute(device, VOX_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
     const int processors = attribute(device, VOX_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
-    if (sm == 0 || processors <= 0)
+    if (!sm || processors <= 0)
         return vox_fail(VOX_DEVICE_ERROR, "the driver does not describe GPU %d", index);
     vox_device_info *info = &device->base.info;
-    *info = info_like(nearest_card(sm), sm, processors);
+    set_architecture(device, sm, processors);
     info->index = index;
-    device->target.sm = sm;
     vox_cu.cuDriverGetVersion(&device->target.driver);
     info->shared_bytes =
         (size_t)attribute(device, VOX_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);

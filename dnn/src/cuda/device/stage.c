@@ -107,10 +107,3 @@ int vox_stage_registers(const vox_stage *stage) {
     const int words = stage->pieces > 1 ? stage->vector : (stage->vector + 1) / 2;
     return offsets + (stage->asynchronous ? 0 : vox_stage_accesses(stage) * words);
 }
-
-void vox_define_ints(vox_text *constants, const char *name, const void *ints, size_t bytes) {
-    vox_append(constants, "#define %s ", name);
-    for (size_t i = 0; i < bytes / sizeof(int); i++)
-        vox_append(constants, "%s%d", i ? "," : "", ((const int *)ints)[i]);
-    vox_append(constants, "\n");
-}

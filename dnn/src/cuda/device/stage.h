@@ -2,7 +2,6 @@
 #ifndef VOX_CUDA_DEVICE_STAGE_H
 #define VOX_CUDA_DEVICE_STAGE_H
 
-#include "base/text.h"
 #include "cuda/device/stage.cuh"
 #include "ops/conv/conv.h"
 
@@ -32,8 +31,5 @@ static inline int vox_stage_bytes(const vox_stage *stage) {
 int vox_stage_rounds(const vox_stage *stage);
 int vox_stage_accesses(const vox_stage *stage);
 int vox_stage_registers(const vox_stage *stage);
-
-/* Appends "#define name a,b,c" for a struct that holds only ints, such as a vox_stage. */
-void vox_define_ints(vox_text *constants, const char *name, const void *ints, size_t bytes);
 
 #endif

@@ -143,10 +143,8 @@ vox_status vox_rearrange_prepare(vox_plan *plan, const vox_rearrangement *what,
     vox_define(&constants, "IN_DTYPE", dtype);
     vox_define(&constants, "OUT_DTYPE", dtype);
     vox_define_ints(&constants, "SHAPE", &shape, sizeof shape);
-    const vox_status status = vox_cuda_kernel(plan, "cuda/primitives/rearrange.cu", "rearrange",
-                                              &constants, &copy->kernel);
-    vox_text_free(&constants);
-    return status;
+    return vox_cuda_kernel(plan, "cuda/primitives/rearrange.cu", "rearrange", &constants,
+                           &copy->kernel);
 }
 
 vox_status vox_rearrange_run(const vox_rearrange *copy, const void *from, void *to,

@@ -143,10 +143,8 @@ static vox_status prepare_bias(vox_plan *plan, vox_reduce *reduce) {
     vox_define(&constants, "ACROSS", walk.across);
     vox_define(&constants, "VECTOR", walk.vector);
     vox_define(&constants, "LANES", walk.lanes);
-    const vox_status status = vox_cuda_kernel(plan, "cuda/primitives/sum_bias.cu", "sum_bias",
-                                              &constants, &reduce->bias_kernel);
-    vox_text_free(&constants);
-    return status;
+    return vox_cuda_kernel(plan, "cuda/primitives/sum_bias.cu", "sum_bias", &constants,
+                           &reduce->bias_kernel);
 }
 
 vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_reduce *reduce) {
@@ -172,14 +170,13 @@ vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_
         .overlaps_previous = true,
     };
 
-    static const char file[] = "cuda/primitives/reduce.cu";
     vox_text constants = {0};
     vox_define_problem(&constants, problem);
     vox_define(&constants, "VECTOR", vector);
     vox_define(&constants, "ORDER", order);
     vox_define(&constants, "RECOMPUTES", partials->recomputes);
-    vox_status status = vox_cuda_kernel(plan, file, "reduce", &constants, &reduce->kernel);
-    vox_text_free(&constants);
+    const vox_status status =
+        vox_cuda_kernel(plan, "cuda/primitives/reduce.cu", "reduce", &constants, &reduce->kernel);
     if (status == VOX_OK && biases > 0 && !partials->has_bias_sums)
         return prepare_bias(plan, reduce);
     return status;

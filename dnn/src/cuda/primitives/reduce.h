@@ -4,8 +4,8 @@
 #ifndef VOX_CUDA_PRIMITIVES_REDUCE_H
 #define VOX_CUDA_PRIMITIVES_REDUCE_H
 
+#include "cuda/device/constants.h"
 #include "cuda/primitives/reduce.cuh"
-#include "cuda/runtime/kernel.h"
 
 /* Slices with no gaps, in the output's sizes and that layout; for a filter VOX_NDHWC is
  * [group][k][depth][height][width][c]. Change `stride` afterwards for another order. If the problem

@@ -2,6 +2,7 @@
 #ifndef VOX_CUDA_RUNTIME_DEVICE_H
 #define VOX_CUDA_RUNTIME_DEVICE_H
 
+#include "cuda/runtime/architecture.h"
 #include "cuda/runtime/nvrtc.h"
 #include "planner/device.h"
 
@@ -10,6 +11,7 @@ typedef struct vox_cuda_device {
     int handle;    /* CUdevice */
     void *context; /* the primary context; NULL on a described device */
     vox_target target;
+    uint32_t features; /* vox_gpu_feature bits */
     struct vox_module_cache *modules;
     struct vox_vendors *vendors;
 } vox_cuda_device;
@@ -20,6 +22,10 @@ vox_status vox_cuda_open(const char *name, vox_device **device);
 
 static inline vox_cuda_device *vox_cuda_device_of(vox_device *device) {
     return (vox_cuda_device *)device;
+}
+
+static inline bool vox_gpu_has(const vox_device *device, uint32_t features) {
+    return !(features & ~((const vox_cuda_device *)device)->features);
 }
 
 #endif

@@ -14,10 +14,9 @@ struct vox_kernel {
     char name[64];
 };
 
-bool vox_cuda_refuses(vox_query *query, int least_sm) {
-    const int sm = vox_query_device(query)->info.sm;
-    if (sm < least_sm) {
-        vox_refuse(query, "needs sm_%d or newer", least_sm);
+bool vox_cuda_refuses(vox_query *query, uint32_t features) {
+    if (!vox_gpu_has(vox_query_device(query), features)) {
+        vox_refuse_architecture(query, features);
         return true;
     }
     const char *refusal = vox_nvrtc_refusal(vox_cuda_device_of(vox_query_device(query))->target);
@@ -25,29 +24,15 @@ bool vox_cuda_refuses(vox_query *query, int least_sm) {
     return refusal != NULL;
 }
 
-bool vox_cuda_refuses_hopper(vox_query *query) {
-    if (vox_query_device(query)->info.sm == 90) return vox_cuda_refuses(query, 90);
-    vox_refuse(query, "needs a Hopper GPU (sm_90)");
-    return true;
-}
-
 void vox_define(vox_text *constants, const char *name, long long value) {
     vox_append(constants, "#define %s %lld\n", name, value);
 }
 
-void vox_define_problem(vox_text *constants, const vox_problem *problem) {
-    const vox_tensor *operand = problem->operand;
-    vox_define(constants, "PASS", problem->pass);
-    vox_define(constants, "IN_DTYPE", vox_input_dtype(problem));
-    vox_define(constants, "OUT_DTYPE", operand[vox_problem_output(problem)].dtype);
-    vox_define(constants, "SCALE_DTYPE", operand[VOX_SCALE].dtype);
-    vox_define(constants, "BIAS_DTYPE", operand[VOX_BIAS].dtype);
-    vox_define(constants, "HAS_RESIDUAL", operand[VOX_RESIDUAL].dtype != VOX_ABSENT);
-    vox_define(constants, "HAS_FRAMES", operand[VOX_FRAMES].dtype != VOX_ABSENT);
-    vox_define(constants, "ACTIVATION", problem->activation);
-    vox_define(constants, "PADDING_D", problem->padding[0]);
-    vox_define(constants, "PADDING_H", problem->padding[1]);
-    vox_define(constants, "PADDING_W", problem->padding[2]);
+void vox_define_ints(vox_text *constants, const char *name, const void *ints, size_t bytes) {
+    vox_append(constants, "#define %s ", name);
+    for (size_t i = 0; i < bytes / sizeof(int); i++)
+        vox_append(constants, "%s%d", i ? "," : "", ((const int *)ints)[i]);
+    vox_append(constants, "\n");
 }
 
 static vox_status check(const vox_kernel *kernel, int result, const char *verb) {
@@ -95,14 +80,15 @@ void vox_kernel_destroy(void *kernel) {
     free(k);
 }
 
-vox_status vox_cuda_kernel(vox_plan *plan, const char *file, const char *entry,
-                           const vox_text *constants, const vox_kernel **kernel) {
-    if (constants && constants->failed)
-        return vox_fail(VOX_OUT_OF_MEMORY, "out of memory for the constants of %s", file);
+vox_status vox_cuda_kernel(vox_plan *plan, const char *file, const char *entry, vox_text *constants,
+                           const vox_kernel **kernel) {
     vox_kernel *made = NULL;
     vox_status status =
-        vox_kernel_create(vox_plan_device(plan), file, entry,
-                          constants && constants->data ? constants->data : "", &made);
+        constants && constants->failed
+            ? vox_fail(VOX_OUT_OF_MEMORY, "out of memory for the constants of %s", file)
+            : vox_kernel_create(vox_plan_device(plan), file, entry,
+                                constants && constants->data ? constants->data : "", &made);
+    if (constants) vox_text_free(constants);
     if (status == VOX_OK) status = vox_plan_keep(plan, vox_kernel_destroy, made);
     if (status == VOX_OK) *kernel = made;
     return status;
@@ -126,7 +112,7 @@ vox_status vox_cuda_launch(const vox_kernel *kernel, const vox_launch *launch, c
     if (cluster[0] * cluster[1] * cluster[2] > 1)
         attributes[config.attribute_count++] = (vox_cu_launch_attribute){
             VOX_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster[0], cluster[1], cluster[2]}};
-    if (launch->overlaps_previous && kernel->device->base.info.sm >= 90)
+    if (launch->overlaps_previous && vox_gpu_has(&kernel->device->base, VOX_GPU_OVERLAPPING_LAUNCH))
         attributes[config.attribute_count++] = (vox_cu_launch_attribute){
             VOX_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
     void *arguments[] = {(void *)argument};

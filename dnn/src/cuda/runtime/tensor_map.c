@@ -3,8 +3,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
 #include "cuda/runtime/driver.h"
-#include "ops/conv/conv.h"
 
 enum { MAP_BYTES = 128, ALIGNMENT = 16 };
 static const int64_t STRIDE_BYTES_LIMIT = INT64_C(1) << 40;

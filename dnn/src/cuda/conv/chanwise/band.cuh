@@ -34,7 +34,7 @@ VOX_INLINE u32 first_places(u32 first, u32 third) {
 
 /* Half of each scheduler's warps multiply first and move data afterwards, so that the tensor cores
  * have work throughout a step. */
-VOX_INLINE bool is_late() { return CHANNELS_FIRST && threadIdx.x & 128; }
+VOX_INLINE bool is_late() { return CHANNELS_LAST && threadIdx.x & 128; }
 
 /* A lane's COUNT registers of each, oldest first. */
 template <typename T, int COUNT> struct planes_under_way {

@@ -18,7 +18,7 @@ struct banded_filter {
     u32 at[TAPS_D][TAPS_H][FOLDED ? 1 : 2] = {};
     u32 is_upper = 0;
 
-    __device__ __forceinline__ void load(const chanwise_arguments &a, int number) {
+    __device__ __forceinline__ void load(const chanwise_argument &a, int number) {
         const int lane = threadIdx.x % 32;
         const float *taps = &shared<float>(part_address(a, number, 0));
         int tw[2][2]; /* by half of the matrix, and of the register */
@@ -93,7 +93,7 @@ struct plane_sums : planes_under_way<float, 4 * STRIPS> {
     }
 
     /* Moves the complete plane to shared memory. */
-    __device__ __forceinline__ void leave(const chanwise_arguments &a, u32 to) const {
+    __device__ __forceinline__ void leave(const chanwise_argument &a, u32 to) const {
 #pragma unroll
         for (int i = 0; i < 2 * STRIPS; i++)
             shared<float2>(to + i % 2 * 8 * a.out_row_pitch + i / 2 * 8 * SUM_BYTES) =
@@ -102,38 +102,38 @@ struct plane_sums : planes_under_way<float, 4 * STRIPS> {
 };
 
 /* In the first buffer. */
-VOX_INLINE u32 sum_address(const chanwise_arguments &a, int channel, int h, int w) {
+VOX_INLINE u32 sum_address(const chanwise_argument &a, int channel, int h, int w) {
     return dynamic_shared() + a.out + channel * a.out_channel_pitch + h * a.out_row_pitch +
            w * SUM_BYTES;
 }
 
-VOX_INLINE u32 buffer_of(const chanwise_arguments &a, int step) { return (step & 1) * a.out_bytes; }
+VOX_INLINE u32 buffer_of(const chanwise_argument &a, int step) { return (step & 1) * a.out_bytes; }
 
-VOX_INLINE staged_terms block_terms(const chanwise_arguments &a) {
+VOX_INLINE staged_terms block_terms(const chanwise_argument &a) {
     return {dynamic_shared() + a.terms, (int)a.lanes.value};
 }
 
-constexpr int STEP_CHANNEL = CHANNELS_FIRST ? OUT_VECTOR : 1;
-constexpr int STEP_W = CHANNELS_FIRST ? 1 : OUT_VECTOR;
+constexpr int STEP_CHANNEL = CHANNELS_LAST ? OUT_VECTOR : 1;
+constexpr int STEP_W = CHANNELS_LAST ? 1 : OUT_VECTOR;
 
 /* The place in the block of output vector `number`, in the order of memory. */
-VOX_INLINE worker_place place_vector(const chanwise_arguments &a, u32 number) {
+VOX_INLINE worker_place place_vector(const chanwise_argument &a, u32 number) {
     worker_place at = {};
-    if constexpr (CHANNELS_FIRST) at.channel = take(number, LANES / STEP_CHANNEL) * STEP_CHANNEL;
+    if constexpr (CHANNELS_LAST) at.channel = take(number, LANES / STEP_CHANNEL) * STEP_CHANNEL;
     at.w = take(number, TILE_W / STEP_W) * STEP_W;
     at.w += take(number, a.columns) * TILE_W;
     at.h = take(number, TILE_H);
     at.h += take(number, a.rows) * TILE_H;
-    at.channel += CHANNELS_FIRST ? number * LANES : number;
+    at.channel += CHANNELS_LAST ? number * LANES : number;
     return at;
 }
 
-VOX_INLINE float read_vector(const chanwise_arguments &a, float *sums, u32 address) {
-    if (!CHANNELS_FIRST) load_values<VOX_F32, OUT_VECTOR>(sums, &shared<char>(address), 0);
+VOX_INLINE float read_vector(const chanwise_argument &a, float *sums, u32 address) {
+    if (!CHANNELS_LAST) load_values<VOX_F32, OUT_VECTOR>(sums, &shared<char>(address), 0);
     float probe = 0;
 #pragma unroll
     for (int i = 0; i < OUT_VECTOR; i++) {
-        if (CHANNELS_FIRST) sums[i] = shared<float>(address + i * a.out_channel_pitch);
+        if (CHANNELS_LAST) sums[i] = shared<float>(address + i * a.out_channel_pitch);
         probe = probe_finite(probe, sums[i]);
     }
     return probe;
@@ -147,7 +147,7 @@ struct writer {
         offset_t offset[1 + HAS_RESIDUAL]; /* in the output and the residual */
         u16 word, channel;                 /* of its first sum, in the first buffer */
     };
-    const chanwise_arguments &a;
+    const chanwise_argument &a;
     const block_place &block;
     char *plane; /* the block's first output in the next plane */
     const char *residual;
@@ -161,7 +161,7 @@ struct writer {
                              (threadIdx.x + round * blockDim.x) * sizeof(entry));
     }
 
-    __device__ __forceinline__ writer(const chanwise_arguments &a_, const block_place &block_)
+    __device__ __forceinline__ writer(const chanwise_argument &a_, const block_place &block_)
         : a(a_), block(block_) {
         const vox_view &out = output_of(a.conv), &added = a.conv.residual;
         plane = out.data +
@@ -187,8 +187,8 @@ struct writer {
         const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
 #pragma unroll 1
         for (int i = 0; i < OUT_VECTOR; i++) {
-            const int channel = at.channel + (CHANNELS_FIRST ? i : 0),
-                      w = at.w + (CHANNELS_FIRST ? 0 : i);
+            const int channel = at.channel + (CHANNELS_LAST ? i : 0),
+                      w = at.w + (CHANNELS_LAST ? 0 : i);
             float &sum = shared<float>(sum_address(a, channel, at.h, w) + buffer_of(a, step));
             if (probe_finite(0, sum) == 0) continue;
             sum = 0;

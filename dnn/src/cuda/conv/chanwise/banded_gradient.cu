@@ -47,7 +47,7 @@ struct products {
 
     /* One depth's matrices at a time go through the warp's own piece of shared memory, with each
      * diagonal in a row. */
-    __device__ __forceinline__ void leave(const chanwise_arguments &a,
+    __device__ __forceinline__ void leave(const chanwise_argument &a,
                                           const worker_place &worker) const {
         constexpr int PITCH = CHANWISE_MATRIX_PITCH;
         const int lane = threadIdx.x % 32, first = worker.channel * ENTRIES;

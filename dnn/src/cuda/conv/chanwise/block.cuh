@@ -4,18 +4,18 @@
  * In a filter gradient, "output" means y, whose gradient is read.
  *
  * Constants: AXIS_D, _H and _W (chanwise_axis), SPACING, MULTIPLIER, CHANNELS, TILE_H, TILE_W,
- * CHANNELS_FIRST (neighbouring workers differ in channel), MOST_THREADS, OFFSET_TYPE, and
+ * CHANNELS_LAST (neighbouring workers differ in channel), MOST_THREADS, OFFSET_TYPE, and
  * PART_TAPS, the taps along height that are taken together. That is all of them where the filter,
  * or its gradient, fits in registers. */
 #ifndef VOX_CUDA_CONV_CHANWISE_BLOCK_CUH
 #define VOX_CUDA_CONV_CHANWISE_BLOCK_CUH
 
-#include "cuda/conv/chanwise/arguments.cuh"
+#include "cuda/conv/chanwise/argument.cuh"
 #include "cuda/device/epilogue.cuh"
 
 #define CHANWISE_KERNEL(name)                                                                      \
     extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)                                  \
-        name(const __grid_constant__ chanwise_arguments a)
+        name(const __grid_constant__ chanwise_argument a)
 
 VOX_INLINE constexpr chanwise_axis axis_d() { return {AXIS_D}; }
 VOX_INLINE constexpr chanwise_axis axis_h() { return {AXIS_H}; }
@@ -64,7 +64,7 @@ struct block_place {
 };
 
 /* A dilated depth axis is SPACING interleaved walks, each of them undilated. */
-VOX_INLINE block_place place_block(const chanwise_arguments &a) {
+VOX_INLINE block_place place_block(const chanwise_argument &a) {
     block_place block;
     u32 rest = blockIdx.x;
     block.channel = take(rest, a.blocks[0]) * a.lanes.value * CHANNELS;
@@ -84,9 +84,9 @@ struct worker_place {
     int part;          /* which share of the taps it takes; too large in a spare worker */
 };
 
-VOX_INLINE worker_place place_worker(const chanwise_arguments &a, u32 number) {
+VOX_INLINE worker_place place_worker(const chanwise_argument &a, u32 number) {
     int lane = 0, row, column;
-    if (CHANNELS_FIRST) lane = take(number, a.lanes);
+    if (CHANNELS_LAST) lane = take(number, a.lanes);
     if (a.rows_first) {
         row = take(number, a.rows);
         column = take(number, a.columns);
@@ -94,25 +94,25 @@ VOX_INLINE worker_place place_worker(const chanwise_arguments &a, u32 number) {
         column = take(number, a.columns);
         row = take(number, a.rows);
     }
-    if (!CHANNELS_FIRST) lane = take(number, a.lanes);
+    if (!CHANNELS_LAST) lane = take(number, a.lanes);
     return {lane * CHANNELS, row * TILE_H, column * TILE_W, row * (int)a.columns.value + column,
             (int)number};
 }
 
 /* The block's channels, rows and columns that lie inside the output. */
-VOX_INLINE int channels_in(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE int channels_in(const chanwise_argument &a, const block_place &block) {
     return min((int)a.lanes.value * CHANNELS, output_channels(a.conv) - block.channel);
 }
 
-VOX_INLINE int rows_in(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE int rows_in(const chanwise_argument &a, const block_place &block) {
     return min((int)a.rows.value * TILE_H, a.size[1] - block.h);
 }
 
-VOX_INLINE int columns_in(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE int columns_in(const chanwise_argument &a, const block_place &block) {
     return min((int)a.columns.value * TILE_W, a.size[2] - block.w);
 }
 
-VOX_INLINE bool has_outputs(const chanwise_arguments &a, const block_place &block,
+VOX_INLINE bool has_outputs(const chanwise_argument &a, const block_place &block,
                             const worker_place &worker) {
     return worker.channel < output_channels(a.conv) - block.channel &&
            worker.h < a.size[1] - block.h && worker.w < a.size[2] - block.w;

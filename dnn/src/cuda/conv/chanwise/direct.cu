@@ -11,7 +11,7 @@
 struct filter_part {
     sum_t at[CHANNELS][PART_PITCH];
 
-    __device__ __forceinline__ void load(const chanwise_arguments &a, int number, int part) {
+    __device__ __forceinline__ void load(const chanwise_argument &a, int number, int part) {
 #pragma unroll
         for (int c = 0; c < CHANNELS; c++)
             load_values<SUM_DTYPE, PART_PITCH>(at[c],
@@ -21,8 +21,8 @@ struct filter_part {
 
 /* Stores a thread's outputs, in vectors. */
 struct writer {
-    static constexpr int STEP_W = CHANNELS_FIRST ? 1 : OUT_VECTOR;
-    static constexpr int PER_COLUMN = CHANNELS_FIRST ? CHANNELS / OUT_VECTOR : CHANNELS;
+    static constexpr int STEP_W = CHANNELS_LAST ? 1 : OUT_VECTOR;
+    static constexpr int PER_COLUMN = CHANNELS_LAST ? CHANNELS / OUT_VECTOR : CHANNELS;
     static constexpr int PER_ROW = TILE_W / STEP_W * PER_COLUMN, VECTORS = TILE_H * PER_ROW;
     const vox_conv &conv;
     char *plane, *residual; /* the thread's first output in the next plane */
@@ -36,7 +36,7 @@ struct writer {
         return i % PER_COLUMN * (CHANNELS / PER_COLUMN);
     }
 
-    __device__ __forceinline__ writer(const chanwise_arguments &a, const block_place &block,
+    __device__ __forceinline__ writer(const chanwise_argument &a, const block_place &block,
                                       const worker_place &worker)
         : conv(a.conv), planes_left(ceil_div(a.size[0] - block.d, SPACING)) {
         const int channel = block.channel + worker.channel, h = block.h + worker.h,
@@ -91,7 +91,7 @@ struct writer {
             sum_t values[OUT_VECTOR];
 #pragma unroll
             for (int j = 0; j < OUT_VECTOR; j++)
-                values[j] = CHANNELS_FIRST ? sums[h][w][c + j] : sums[h][w + j][c];
+                values[j] = CHANNELS_LAST ? sums[h][w][c + j] : sums[h][w + j][c];
             vectors[i].store(conv, row, c * out.stride[1] + w * (i64)OUT_STRIDE_W, values,
                              terms + c, inside);
         });

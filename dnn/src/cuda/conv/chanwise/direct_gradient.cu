@@ -30,7 +30,7 @@ struct tap_sums {
         }
     }
 
-    __device__ __forceinline__ void leave(const chanwise_arguments &a,
+    __device__ __forceinline__ void leave(const chanwise_argument &a,
                                           const worker_place &worker) const {
 #pragma unroll
         for (int c = 0; c < CHANNELS; c++) {

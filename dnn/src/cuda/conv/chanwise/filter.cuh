@@ -10,7 +10,7 @@
 #include "cuda/conv/chanwise/block.cuh"
 
 /* `number` counts the block's filters. */
-VOX_INLINE u32 part_address(const chanwise_arguments &a, int number, int part) {
+VOX_INLINE u32 part_address(const chanwise_argument &a, int number, int part) {
     return dynamic_shared() + a.filter + (number * FILTER_PITCH + part * PART_PITCH) * SUM_BYTES;
 }
 
@@ -19,7 +19,7 @@ VOX_INLINE constexpr int place_in_part(int td, int th, int tw) {
     return (td * PART_TAPS + th) * TAPS_W + tw;
 }
 
-VOX_INLINE u32 tap_address(const chanwise_arguments &a, int number, u32 tap) {
+VOX_INLINE u32 tap_address(const chanwise_argument &a, int number, u32 tap) {
     if (PARTS == 1) return part_address(a, number, 0) + tap * SUM_BYTES;
     const tap_place at = place_tap(tap);
     return part_address(a, number, (u32)at.h / PART_TAPS) +
@@ -36,9 +36,9 @@ VOX_INLINE sum_t load_tap(const vox_conv &conv, u32 k, u32 tap) {
 }
 
 /* The caller's next barrier publishes them. */
-VOX_INLINE void stage_filters(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE void stage_filters(const chanwise_argument &a, const block_place &block) {
     /* Loads in flight, since a block waits for them. */
-    constexpr int BATCH = TAPS > 32 ? 12 : CHANNELS_FIRST ? 8 : 4;
+    constexpr int BATCH = TAPS > 32 ? 12 : CHANNELS_LAST ? 8 : 4;
     const u32 count = channels_in(a, block) * SUMMED * TAPS;
 #pragma unroll 1
     for (u32 first = threadIdx.x; first < count; first += BATCH * blockDim.x) {

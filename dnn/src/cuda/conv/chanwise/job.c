@@ -1,9 +1,7 @@
 /* Restates a problem in the kernels' terms. */
-#include <stdlib.h>
+#include "cuda/conv/chanwise/family.h"
 
-#include "cuda/conv/chanwise/tiling.h"
-
-bool vox_chanwise_is_channels_last(const vox_tensor *tensor) {
+bool chanwise_is_channels_last(const vox_tensor *tensor) {
     return tensor->size[1] > 1 && llabs(tensor->stride[1]) < llabs(tensor->stride[4]);
 }
 
@@ -28,34 +26,36 @@ static chanwise_axis axis_of(const vox_problem *problem, int axis) {
     return (chanwise_axis){taps, 1, stride, dilation, (taps - 1) * dilation - pad};
 }
 
-void vox_chanwise_job(const vox_device *device, const vox_problem *problem, chanwise_job *job) {
+chanwise_job chanwise_job_of(const vox_device *device, const vox_problem *problem) {
     const bool backward = problem->pass == VOX_BACKWARD_DATA;
-    *job = (chanwise_job){
+    chanwise_job job = {
         .device = device,
+        .fit = vox_fitted_row(&chanwise_fitted, device),
         .problem = *problem,
         .source = backward ? VOX_Y : VOX_X,
         .output = backward ? VOX_X : VOX_Y,
-        .is_gradient = problem->pass == VOX_BACKWARD_FILTER,
+        .gradient = problem->pass == VOX_BACKWARD_FILTER,
         .multiplier = (int)(problem->operand[VOX_W].size[0] / problem->groups),
         .bytes = (int)vox_dtype_size(vox_input_dtype(problem)),
         .spacing = 1,
     };
-    walk_along_longer_axis(&job->problem);
-    const vox_tensor *output = &job->problem.operand[job->output];
-    job->channels = (int)output->size[1];
-    job->channels_first = vox_chanwise_is_channels_last(output);
-    job->summed = backward ? job->multiplier : 1;
-    job->sum_bytes = job->bytes == 8 ? 8 : 4;
+    walk_along_longer_axis(&job.problem);
+    const vox_tensor *output = &job.problem.operand[job.output];
+    job.channels = (int)output->size[1];
+    job.channels_last = chanwise_is_channels_last(output);
+    job.summed = backward ? job.multiplier : 1;
+    job.sum_bytes = job.bytes == 8 ? 8 : 4;
     for (int axis = 0; axis < 3; axis++) {
-        job->axis[axis] = axis_of(problem, axis);
-        job->size[axis] = (int)output->size[2 + axis];
+        job.axis[axis] = axis_of(problem, axis);
+        job.size[axis] = (int)output->size[2 + axis];
     }
-    int64_t terms = job->summed;
+    int64_t terms = job.summed;
     for (int axis = 0; axis < 3; axis++)
-        terms *= vox_ceil_div(job->axis[axis].taps, job->axis[axis].up);
-    job->short_chains = job->bytes == 4 && (job->is_gradient || terms > VOX_LONGEST_CHAIN);
+        terms *= vox_ceil_div(job.axis[axis].taps, job.axis[axis].up);
+    job.short_chains = job.bytes == 4 && (job.gradient || terms > VOX_LONGEST_CHAIN);
     if (problem->stride[0] == 1) {
-        job->spacing = job->axis[0].dilation;
-        job->axis[0].dilation = 1;
+        job.spacing = job.axis[0].dilation;
+        job.axis[0].dilation = 1;
     }
+    return job;
 }

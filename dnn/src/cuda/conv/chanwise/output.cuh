@@ -4,7 +4,7 @@
 
 #include "cuda/conv/chanwise/block.cuh"
 
-/* OUT_VECTOR outputs go in one access: adjacent channels if CHANNELS_FIRST, else columns. */
+/* OUT_VECTOR outputs go in one access: adjacent channels if CHANNELS_LAST, else columns. */
 struct output_vector {
     u32 residual[words_of(OUT_DTYPE, OUT_VECTOR)] = {};
 
@@ -19,8 +19,8 @@ struct output_vector {
         sum_t values[OUT_VECTOR];
 #pragma unroll
         for (int i = 0; i < OUT_VECTOR; i++)
-            values[i] = finish(conv, sums[i], terms[CHANNELS_FIRST ? i : 0],
-                               unpack<OUT_DTYPE>(residual, i));
+            values[i] =
+                finish(conv, sums[i], terms[CHANNELS_LAST ? i : 0], unpack<OUT_DTYPE>(residual, i));
         u32 words[words_of(OUT_DTYPE, OUT_VECTOR)];
         pack<OUT_DTYPE, OUT_VECTOR>(words, values);
         /* Inside the condition, an activation would get a branch, and overlap no other's. */

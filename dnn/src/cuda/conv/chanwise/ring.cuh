@@ -159,7 +159,7 @@ VOX_INLINE void clear_shared(u32 address, int bytes) {
         shared<uint4>(address + at) = make_uint4(0, 0, 0, 0);
 }
 
-VOX_INLINE tile_place place_source(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE tile_place place_source(const chanwise_argument &a, const block_place &block) {
     const int *size = BACKWARD ? a.conv.out : a.conv.in;
     return {block.n,
             source_channel(block.channel),
@@ -172,7 +172,7 @@ VOX_INLINE tile_place place_source(const chanwise_arguments &a, const block_plac
             PADDING_W};
 }
 
-VOX_INLINE tile_place place_gradient(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE tile_place place_gradient(const chanwise_argument &a, const block_place &block) {
     return {block.n,       block.channel, block.h,       block.w,      output_channels(a.conv),
             a.conv.out[1], a.conv.out[2], VOX_PAD_ZEROS, VOX_PAD_ZEROS};
 }
@@ -201,7 +201,7 @@ VOX_INLINE sum_t source_value(const vox_conv &conv, int n, int channel, int d, i
 struct ring {
     static constexpr bool HAS_GRADIENT = PASS == VOX_BACKWARD_FILTER;
 
-    const chanwise_arguments &a;
+    const chanwise_argument &a;
     const block_place &block;
     const tile_copier<source_format> source, frames;
     const tile_copier<gradient_format> gradient;
@@ -212,7 +212,7 @@ struct ring {
     int next = 0;                                      /* the stage of the next step */
     u32 parity = 0;                                    /* of that stage's barrier */
 
-    __device__ ring(const chanwise_arguments &a_, const block_place &block_)
+    __device__ ring(const chanwise_argument &a_, const block_place &block_)
         : a(a_), block(block_), source(a.source, source_of(a.conv), place_source(a, block)),
           frames(a.source, a.conv.frames, place_source(a, block), 1),
           gradient(a.gradient, a.conv.y, place_gradient(a, block)),

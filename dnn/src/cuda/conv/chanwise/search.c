@@ -1,39 +1,39 @@
-/* Finds a good block for each tile that a worker may have, by changing one choice at a time. */
-#include <math.h>
+/* Finds a good block for each tile that a worker may have, by changing one knob of the choice at a
+ * time. */
 #include <string.h>
 
-#include "cuda/conv/chanwise/tiling.h"
+#include "cuda/conv/chanwise/family.h"
 
 #define COUNT(array) (int)(sizeof(array) / sizeof *(array))
 
 static const double HOPELESS = 1.5; /* times the best so far: not worth a longer search */
 
 typedef struct candidate {
-    chanwise_tiling tiling;
+    chanwise_choice choice;
     double seconds;
 } candidate;
 
-static bool try_tiling(const chanwise_job *job, chanwise_tiling tiling, candidate *best) {
-    chanwise_layout layout;
-    if (!vox_chanwise_lay_out(job, &tiling, &layout)) return false;
-    const double seconds = vox_chanwise_seconds(job, &tiling, &layout);
+static bool try_choice(const chanwise_job *job, chanwise_choice choice, candidate *best) {
+    chanwise_tiling tiling;
+    if (!chanwise_settle(job, &choice, &tiling)) return false;
+    const double seconds = chanwise_seconds(job, &choice, &tiling);
     if (seconds >= 0.995 * best->seconds) return false;
-    *best = (candidate){tiling, seconds};
+    *best = (candidate){choice, seconds};
     return true;
 }
 
-enum { LANES, ROWS, COLUMNS, RUNS, CHOICES };
+enum { LANES, ROWS, COLUMNS, RUNS, KNOBS };
 
-static int *choice_in(chanwise_tiling *tiling, int choice) {
-    int *const places[] = {&tiling->lanes, &tiling->rows, &tiling->columns, &tiling->runs};
-    return places[choice];
+static int *knob_in(chanwise_choice *choice, int knob) {
+    int *const places[] = {&choice->lanes, &choice->rows, &choice->columns, &choice->runs};
+    return places[knob];
 }
 
-/* The workers or runs that would cover the problem along a choice's axis. */
-static int whole_of(const chanwise_job *job, const chanwise_tiling *t, int choice) {
+/* The workers or runs that would cover the problem along a knob's axis. */
+static int whole_of(const chanwise_job *job, const chanwise_choice *c, int knob) {
     const int sizes[] = {job->channels, job->size[1], job->size[2], job->size[0]};
-    const int units[] = {t->channels, t->height, t->width, job->axis[0].up * job->spacing};
-    return ceil_div(sizes[choice], units[choice]);
+    const int units[] = {c->channels, c->height, c->width, job->axis[0].up * job->spacing};
+    return ceil_div(sizes[knob], units[knob]);
 }
 
 /* The next larger (or smaller) value worth trying: one that cuts the axis evenly, or a power of
@@ -54,92 +54,95 @@ static int neighbour(int value, int whole, bool larger) {
     return (int)vox_max(value, vox_min(vox_min(above, power), whole));
 }
 
-static chanwise_tiling moved(const chanwise_job *job, chanwise_tiling t, int choice, bool larger) {
-    int *value = choice_in(&t, choice);
-    if (choice == LANES && t.banded && job->channels_first)
+static chanwise_choice moved(const chanwise_job *job, chanwise_choice c, int knob, bool larger) {
+    int *value = knob_in(&c, knob);
+    if (knob == LANES && c.banded && job->channels_last)
         *value = (int)vox_max(*value + (larger ? 8 : -8), 8);
     else
-        *value = neighbour(*value, whole_of(job, &t, choice), larger);
-    return t;
+        *value = neighbour(*value, whole_of(job, &c, knob), larger);
+    return c;
 }
 
-/* Moves one choice by up to three places, or trades one against another. */
+/* Moves one knob by up to three places, or trades one against another. */
 static bool improve(const chanwise_job *job, candidate *best) {
     static const int stages[] = {2, 3, 4, 6};
-    chanwise_tiling flipped = best->tiling;
+    chanwise_choice flipped = best->choice;
     flipped.bulk = !flipped.bulk;
-    bool improved = try_tiling(job, flipped, best);
-    for (int move = 0; move < 2 * CHOICES; move++) {
-        chanwise_tiling t = best->tiling;
+    bool improved = try_choice(job, flipped, best);
+    for (int move = 0; move < 2 * KNOBS; move++) {
+        chanwise_choice c = best->choice;
         for (int places = 0; places < 3; places++) {
-            t = moved(job, t, move / 2, move % 2);
-            improved |= try_tiling(job, t, best);
+            c = moved(job, c, move / 2, move % 2);
+            improved |= try_choice(job, c, best);
         }
     }
-    for (int move = 0; move < CHOICES * CHOICES; move++) {
-        if (move / CHOICES == move % CHOICES) continue;
-        const chanwise_tiling grown = moved(job, best->tiling, move / CHOICES, true);
-        improved |= try_tiling(job, moved(job, grown, move % CHOICES, false), best);
+    for (int move = 0; move < KNOBS * KNOBS; move++) {
+        if (move / KNOBS == move % KNOBS) continue;
+        const chanwise_choice grown = moved(job, best->choice, move / KNOBS, true);
+        improved |= try_choice(job, moved(job, grown, move % KNOBS, false), best);
     }
     for (int i = 0; i < COUNT(stages); i++) {
-        chanwise_tiling t = best->tiling;
-        t.stages = stages[i];
-        improved |= try_tiling(job, t, best);
+        chanwise_choice c = best->choice;
+        c.stages = stages[i];
+        improved |= try_choice(job, c, best);
     }
     return improved;
 }
 
 /* Starts from a block of about four warps, or failing that from the smallest. */
-static bool find_block(const chanwise_job *job, chanwise_tiling *tiling, double *least) {
-    chanwise_tiling t = *tiling;
-    t.lanes = t.banded && job->channels_first ? 8 : 1;
-    t.rows = t.columns = t.runs = 1;
-    t.stages = 2;
-    candidate best = {t, INFINITY};
-    if (!try_tiling(job, t, &best)) return false;
-    if (!t.banded) {
-        t.lanes = job->channels_first ? (int)vox_min(whole_of(job, &t, LANES), 32) : 1;
-        t.columns = (int)vox_min(whole_of(job, &t, COLUMNS), job->channels_first ? 2 : 16);
-        t.rows = (int)vox_min(whole_of(job, &t, ROWS), ceil_div(128, t.lanes * t.columns));
-        t.stages = 3;
-        try_tiling(job, t, &best);
+static double find_block(const chanwise_job *job, chanwise_choice *choice, double least) {
+    chanwise_choice c = *choice;
+    c.lanes = c.banded && job->channels_last ? 8 : 1;
+    c.rows = c.columns = c.runs = 1;
+    c.stages = 2;
+    candidate best = {c, INFINITY};
+    if (!try_choice(job, c, &best)) return INFINITY;
+    if (!c.banded) {
+        c.lanes = job->channels_last ? (int)vox_min(whole_of(job, &c, LANES), 32) : 1;
+        c.columns = (int)vox_min(whole_of(job, &c, COLUMNS), job->channels_last ? 2 : 16);
+        c.rows = (int)vox_min(whole_of(job, &c, ROWS), ceil_div(128, c.lanes * c.columns));
+        c.stages = 3;
+        try_choice(job, c, &best);
     }
-    t.bulk = true;
-    try_tiling(job, t, &best);
+    c.bulk = true;
+    try_choice(job, c, &best);
     for (int round = 0; round < 8 && improve(job, &best); round++)
-        if (round > 0 && best.seconds > HOPELESS * *least) break;
-    *least = fmin(*least, best.seconds);
-    *tiling = best.tiling;
-    return true;
+        if (round > 0 && best.seconds > HOPELESS * least) break;
+    *choice = best.choice;
+    return best.seconds;
 }
 
-static bool is_listed(const chanwise_tiling *tilings, int count, const chanwise_tiling *t) {
+static bool is_listed(const chanwise_choice *choices, int count, const chanwise_choice *c) {
     for (int i = 0; i < count; i++)
-        if (memcmp(&tilings[i], t, offsetof(chanwise_tiling, lanes)) == 0) return true;
+        if (memcmp(&choices[i], c, offsetof(chanwise_choice, lanes)) == 0) return true;
     return false;
 }
 
-int vox_chanwise_search(const chanwise_job *job, chanwise_tiling tilings[CHANWISE_MOST_TILINGS]) {
-    static const chanwise_tiling planar[] = {
+void chanwise_search(vox_offers *offers) {
+    static const chanwise_choice planar[] = {
         {0, 1, 1, 1},   {0, 1, 2, 2},   {0, 1, 8, 1},   {0, 1, 4, 2},  {0, 1, 1, 4},
         {0, 1, 2, 4},   {0, 1, 4, 4},   {0, 1, 1, 8},   {0, 1, 2, 8},  {0, 1, 4, 8},
         {0, 1, 1, 7},   {0, 1, 2, 7},   {0, 1, 7, 1},   {0, 1, 3, 2},  {0, 1, 3, 4},
         {0, 1, 6, 2},   {0, 1, 1, 12},  {0, 1, 1, 16},  {1, 1, 16, 8}, {1, 1, 16, 16},
         {1, 1, 16, 24}, {1, 1, 16, 32}, {1, 1, 16, 56}, {1, 1, 16, 64}};
-    static const chanwise_tiling channels_last[] = {
+    static const chanwise_choice channels_last[] = {
         {0, 1, 1, 1},  {0, 1, 2, 2},   {0, 1, 2, 4},   {0, 1, 4, 4},  {0, 1, 1, 8},
         {0, 1, 2, 7},  {0, 1, 4, 7},   {0, 2, 1, 2},   {0, 2, 1, 4},  {0, 2, 2, 2},
         {0, 2, 2, 4},  {0, 2, 4, 4},   {0, 2, 1, 7},   {0, 2, 2, 7},  {0, 4, 2, 2},
         {1, 1, 16, 8}, {1, 1, 16, 16}, {1, 1, 16, 24}, {1, 1, 16, 32}};
-    const chanwise_tiling *menu = job->channels_first ? channels_last : planar;
-    const int length = job->channels_first ? COUNT(channels_last) : COUNT(planar);
-    int count = 0;
+    const chanwise_job job = chanwise_job_of(offers->device, offers->problem);
+    const chanwise_choice *menu = job.channels_last ? channels_last : planar;
+    const int length = job.channels_last ? COUNT(channels_last) : COUNT(planar);
+    chanwise_choice tried[COUNT(planar) + COUNT(channels_last)];
     double least = INFINITY;
     for (int i = 0; i < length; i++) {
-        chanwise_tiling t = menu[i];
-        t.height = round_up(t.height, job->axis[1].up);
-        t.width = round_up(t.width, job->axis[2].up);
-        if (!is_listed(tilings, count, &t) && find_block(job, &t, &least)) tilings[count++] = t;
+        chanwise_choice c = menu[i];
+        c.height = round_up(c.height, job.axis[1].up);
+        c.width = round_up(c.width, job.axis[2].up);
+        tried[i] = c;
+        if (is_listed(tried, i, &c)) continue;
+        const double seconds = find_block(&job, &c, least);
+        least = fmin(least, seconds);
+        vox_propose(offers, &c, seconds, false);
     }
-    return count;
 }

@@ -8,14 +8,14 @@
 constexpr bool HAS_BIAS_GRADIENT = BIAS_DTYPE != VOX_ABSENT;
 constexpr int ENTRIES = TAPS + HAS_BIAS_GRADIENT; /* per channel; the bias comes last */
 
-VOX_INLINE int positions_of(const chanwise_arguments &a) { return a.rows.value * a.columns.value; }
+VOX_INLINE int positions_of(const chanwise_argument &a) { return a.rows.value * a.columns.value; }
 
-VOX_INLINE sum_t &worker_sum(const chanwise_arguments &a, int entry, int position) {
+VOX_INLINE sum_t &worker_sum(const chanwise_argument &a, int entry, int position) {
     return shared<sum_t>(dynamic_shared() + (entry * (positions_of(a) | 1) + position) * SUM_BYTES);
 }
 
 /* Whether a warp finds a y of the block that is not finite, which is then in all of k's sums. */
-VOX_INLINE bool has_non_finite_y(const chanwise_arguments &a, const block_place &block, int k) {
+VOX_INLINE bool has_non_finite_y(const chanwise_argument &a, const block_place &block, int k) {
     constexpr int AHEAD = 8;
     const int columns = columns_in(a, block), count = rows_in(a, block) * columns;
 #pragma unroll 1
@@ -38,7 +38,7 @@ VOX_INLINE bool has_non_finite_y(const chanwise_arguments &a, const block_place 
 
 /* Workers also multiply x by the zeros that stand for y beyond the block's outputs, and 0 x Inf is
  * NaN. So a warp takes such a sum again from its true terms, up to the first that is not finite. */
-VOX_INLINE sum_t recompute(const chanwise_arguments &a, const block_place &block, int k, int tap) {
+VOX_INLINE sum_t recompute(const chanwise_argument &a, const block_place &block, int k, int tap) {
     const int columns = columns_in(a, block), count = rows_in(a, block) * columns;
     double sum = 0;
 #pragma unroll 1
@@ -58,7 +58,7 @@ VOX_INLINE sum_t recompute(const chanwise_arguments &a, const block_place &block
     return (sum_t)sum;
 }
 
-VOX_INLINE sum_t add_positions(const chanwise_arguments &a, int entry) {
+VOX_INLINE sum_t add_positions(const chanwise_argument &a, int entry) {
     const sum_t *sums = &worker_sum(a, entry, 0), *end = sums + positions_of(a);
     sum_t sum = 0;
 #pragma unroll 1
@@ -68,7 +68,7 @@ VOX_INLINE sum_t add_positions(const chanwise_arguments &a, int entry) {
     return sum;
 }
 
-VOX_INLINE void write_slice(const chanwise_arguments &a, const block_place &block) {
+VOX_INLINE void write_slice(const chanwise_argument &a, const block_place &block) {
     const int channels = output_channels(a.conv), lane = threadIdx.x % 32;
     const int count = channels_in(a, block) * ENTRIES;
     const i64 first_channel = (i64)block.slice * channels + block.channel;

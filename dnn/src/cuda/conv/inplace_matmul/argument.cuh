@@ -10,6 +10,7 @@
 #ifndef VOX_CUDA_CONV_INPLACE_MATMUL_ARGUMENT_CUH
 #define VOX_CUDA_CONV_INPLACE_MATMUL_ARGUMENT_CUH
 
+#include "cuda/device/divisor.cuh"
 #include "ops/conv/conv.cuh"
 
 /* What multiplies the tiles. */
@@ -19,13 +20,7 @@ enum { VOX_ENGINE_FMA, VOX_ENGINE_MMA, VOX_ENGINE_TABLE, VOX_ENGINE_MITCHELL };
 #define VOX_READS_EITHER_ORDER(engine)                                                             \
     ((engine) == VOX_ENGINE_MMA || (engine) == VOX_ENGINE_MITCHELL)
 
-#ifdef __CUDACC__
-#define VOX_CONSTEXPR constexpr
-#else
-#define VOX_CONSTEXPR
-#endif
-
-typedef struct vox_matmul_argument {
+typedef struct matmul_argument {
     vox_conv conv;
     /* The output, or the first slice of partial sums. */
     vox_view target;
@@ -33,11 +28,11 @@ typedef struct vox_matmul_argument {
     long long rows, row_tiles, first_block;
     int columns, column_tiles;
     int pixels[3], phases[3]; /* pixels of one phase */
-} vox_matmul_argument;
+} matmul_argument;
 
 /* Elements from one line of a staged tile to the next, padded to keep readers in different banks.
  */
-VOX_INLINE VOX_CONSTEXPR int vox_matmul_pitch(int length, int element_bytes) {
+VOX_CONSTEXPR int matmul_pitch(int length, int element_bytes) {
     return element_bytes == 2 ? (length / 8 | 1) * 8 : length + 4;
 }
 

@@ -1,6 +1,6 @@
 /* Implicit GEMM with all geometry at run time; argument.cuh names its matrices. A block makes a
- * tile of ROWS by COLUMNS sums from slice blockIdx.y of the terms, STEP terms at a time, through a
- * ring of STAGES pairs of tiles in shared memory. The constants are those of constants_of in
+ * tile of ROWS by COLUMNS sums from split blockIdx.y of the terms, TILE_K terms at a time, through
+ * a ring of STAGES pairs of tiles in shared memory. The constants are those of constants_of in
  * inplace_matmul.c. */
 #include "cuda/conv/inplace_matmul/operand.cuh"
 
@@ -17,7 +17,8 @@
 enum {
     SUMS_BIAS = IS_FILTER_GRADIENT && BIAS_DTYPE != VOX_ABSENT,
     STAGE_BYTES = image_tile::BYTES + factor_tile::BYTES,
-    CHUNK_STEPS = THREADS / STEP, /* steps whose terms are worked out at once, one by each thread */
+    CHUNK_STEPS =
+        THREADS / TILE_K, /* steps whose terms are worked out at once, one by each thread */
     RESULT_PITCH = TARGET_ALONG_ROWS ? ROWS + 2 : COLUMNS + 1,
 };
 
@@ -62,7 +63,7 @@ VOX_INLINE void flush(accumulators &kept) {
 }
 
 /* Neighbouring blocks read the same part of the image. */
-VOX_INLINE tile tile_of_block(const vox_matmul_argument &a) {
+VOX_INLINE tile tile_of_block(const matmul_argument &a) {
     index_t number = (index_t)a.first_block + blockIdx.x;
     tile t = {};
     t.column = take_digit(number, a.column_tiles) * COLUMNS;
@@ -74,7 +75,7 @@ VOX_INLINE tile tile_of_block(const vox_matmul_argument &a) {
     return t;
 }
 
-VOX_INLINE void describe_term(const vox_matmul_argument &a, const walk *walks, index_t number,
+VOX_INLINE void describe_term(const matmul_argument &a, const walk *walks, index_t number,
                               bool exists, int slot) {
     const place p = IS_FILTER_GRADIENT ? pixel_at(a, number) : tap_at(a.conv, walks, number);
     share s = share_of<!IS_FILTER_GRADIENT>(a.conv, walks, p);
@@ -87,22 +88,22 @@ VOX_INLINE void add_to_bias(accumulators &kept, u32 factor) {
     if (threadIdx.x >= COLUMNS) return;
     sum_t sum = 0, value;
 #pragma unroll 8
-    for (int term = 0; term < STEP; term++) {
+    for (int term = 0; term < TILE_K; term++) {
         factor_tile::read<1>(&value, factor, threadIdx.x, term);
         sum += value;
     }
     kept.bias += sum;
 }
 
-/* Adds this block's slice of the terms that `walks` gives. shared().loop.rows must be written. */
-VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const walk *walks,
+/* Adds this block's split of the terms that `walks` gives. shared().loop.rows must be written. */
+VOX_INLINE void add_terms(const matmul_argument &a, const tile &t, const walk *walks,
                           accumulators &kept) {
     const vox_conv &conv = a.conv;
     index_t terms = IS_FILTER_GRADIENT ? conv.batch : image_channels(conv);
 #pragma unroll
     for (int axis = 0; axis < 3; axis++)
         terms *= IS_FILTER_GRADIENT ? conv.out[axis] : walks[axis].count;
-    const index_t all_steps = (terms + STEP - 1) / STEP;
+    const index_t all_steps = (terms + TILE_K - 1) / TILE_K;
     const index_t share_steps = SPLIT ? (all_steps + gridDim.y - 1) / gridDim.y : all_steps;
     const index_t first_step = SPLIT ? min(blockIdx.y * share_steps, all_steps) : 0;
     const signed_index_t steps = min(share_steps, all_steps - first_step);
@@ -122,8 +123,8 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
     factor_tile next_factor;
     for (signed_index_t ahead = 0; ahead < steps + STAGES - 1; ahead++) {
         const bool fetches = ahead < steps, multiplies = ahead >= STAGES - 1;
-        const index_t first_term = (first_step + ahead) * STEP;
-        const int slot = (int)((index_t)ahead % (2 * CHUNK_STEPS)) * STEP;
+        const index_t first_term = (first_step + ahead) * TILE_K;
+        const int slot = (int)((index_t)ahead % (2 * CHUNK_STEPS)) * TILE_K;
         if (fetches && slot % THREADS == 0)
             describe_term(a, walks, first_term + threadIdx.x, first_term + threadIdx.x < terms,
                           slot + threadIdx.x);
@@ -143,7 +144,7 @@ VOX_INLINE void add_terms(const vox_matmul_argument &a, const tile &t, const wal
         __syncthreads();
 #endif
         if (fetches) {
-            const int left = (int)min(terms - first_term, (index_t)STEP);
+            const int left = (int)min(terms - first_term, (index_t)TILE_K);
             next_image.fetch(filling, [&](int row, int term) {
                 return locate(conv, image, frames, shared().loop.rows[row],
                               shared().loop.terms[slot + term]);
@@ -198,7 +199,7 @@ VOX_INLINE int next_copy(const vox_conv &conv, int axis, int position, int mine)
     }
 }
 
-VOX_INLINE void add_all_terms(const vox_matmul_argument &a, const tile &t, accumulators &kept) {
+VOX_INLINE void add_all_terms(const matmul_argument &a, const tile &t, accumulators &kept) {
     const vox_conv &conv = a.conv;
     walk walks[3];
 #pragma unroll
@@ -245,7 +246,7 @@ VOX_INLINE sum_t &result_at(int row, int column) {
 }
 
 /* Takes the sums through shared memory, so that adjacent threads store adjacent outputs. */
-VOX_INLINE void store_tile(const vox_matmul_argument &a, const tile &t, const accumulators &kept) {
+VOX_INLINE void store_tile(const matmul_argument &a, const tile &t, const accumulators &kept) {
     enum {
         RUN = TARGET_ALONG_ROWS ? ROWS : COLUMNS,
         RUNS = ROWS * COLUMNS / RUN,
@@ -286,7 +287,7 @@ VOX_INLINE void store_tile(const vox_matmul_argument &a, const tile &t, const ac
     }
 }
 
-VOX_INLINE void store_bias_gradient(const vox_matmul_argument &a, const tile &t, sum_t sum) {
+VOX_INLINE void store_bias_gradient(const matmul_argument &a, const tile &t, sum_t sum) {
     if (t.row != 0 || threadIdx.x >= COLUMNS || (int)threadIdx.x >= a.columns - t.column) return;
     const i64 k = t.group * a.columns + t.column + threadIdx.x;
     if (SPLIT)
@@ -297,7 +298,7 @@ VOX_INLINE void store_bias_gradient(const vox_matmul_argument &a, const tile &t,
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    inplace_matmul(const __grid_constant__ vox_matmul_argument a) {
+    inplace_matmul(const __grid_constant__ matmul_argument a) {
     if (SPLIT) let_next_kernel_start();
 #if ENGINE >= 2
     bring_table();

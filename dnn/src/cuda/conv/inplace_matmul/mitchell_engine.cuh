@@ -14,7 +14,7 @@
 
 #include "cuda/conv/inplace_matmul/table.cuh"
 
-static_assert(STEP == 16);
+static_assert(TILE_K == 16);
 
 enum : u32 {
     BOTH = 0x10001,

@@ -1,4 +1,4 @@
-/* A tile of the image or the factor on its way to shared memory: LINES rows or columns by STEP
+/* A tile of the image or the factor on its way to shared memory: LINES rows or columns by TILE_K
  * terms. Adjacent threads take adjacent terms if ALONG_TERMS, and else adjacent lines, whichever
  * are adjacent in global memory, VECTOR at a time. */
 #ifndef VOX_CUDA_CONV_INPLACE_MATMUL_OPERAND_CUH
@@ -11,13 +11,13 @@ enum { THREADS = 32 * ROW_WARPS * COLUMN_WARPS };
 template <int LINES, bool ALONG_TERMS, int VECTOR> struct operand {
     enum {
         TERMS_ADJACENT = ALONG_TERMS && VOX_READS_EITHER_ORDER(ENGINE),
-        PITCH = vox_matmul_pitch(TERMS_ADJACENT ? STEP : LINES, IN_BYTES),
-        BYTES = PITCH * (TERMS_ADJACENT ? LINES : STEP) * IN_BYTES,
+        PITCH = matmul_pitch(TERMS_ADJACENT ? TILE_K : LINES, IN_BYTES),
+        BYTES = PITCH * (TERMS_ADJACENT ? LINES : TILE_K) * IN_BYTES,
         ACCESS_BYTES = VECTOR * IN_BYTES,
         ASYNCHRONOUS = __CUDA_ARCH__ >= 800 && ACCESS_BYTES >= 4,
         /* A round moves BAND runs of RUN accesses. */
-        RUN = (ALONG_TERMS ? STEP : LINES) / VECTOR,
-        RUNS = ALONG_TERMS ? LINES : STEP,
+        RUN = (ALONG_TERMS ? TILE_K : LINES) / VECTOR,
+        RUNS = ALONG_TERMS ? LINES : TILE_K,
         BAND = THREADS / RUN,
         ROUNDS = (RUNS + BAND - 1) / BAND,
     };

@@ -18,7 +18,7 @@ VOX_INLINE int column_of_sum(int i) { return warp_column() + i / DOWN; }
 template <int UNROLL, typename Add>
 VOX_INLINE void accumulate(sum_t *sums, u32 image, u32 factor, Add add) {
 #pragma unroll UNROLL
-    for (int term = 0; term < STEP; term++) {
+    for (int term = 0; term < TILE_K; term++) {
         sum_t a[DOWN], b[WARP_COLUMNS];
 #pragma unroll
         for (int i = 0; i < DOWN; i += ADJACENT)

@@ -41,7 +41,7 @@ struct extremes {
 
 VOX_INLINE void multiply_extreme(float *sums, u32 image, u32 factor) {
 #pragma unroll 1
-    for (int term = 0; term < STEP; term++)
+    for (int term = 0; term < TILE_K; term++)
 #pragma unroll
         for (int i = 0; i < SUMS; i++) {
             float a, b;

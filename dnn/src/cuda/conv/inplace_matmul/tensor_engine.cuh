@@ -19,7 +19,7 @@ VOX_INLINE void multiply(double *sums, u32 image, u32 factor) {
     image += opaque(image_tile::byte_of(warp_row() + threadIdx.x % 32 / 4, threadIdx.x % 4));
     factor += opaque(factor_tile::byte_of(warp_column() + threadIdx.x % 32 / 4, threadIdx.x % 4));
 #pragma unroll
-    for (int term = 0; term < STEP; term += 4) {
+    for (int term = 0; term < TILE_K; term += 4) {
         double a[2 * DOWN], b;
 #pragma unroll
         for (int i = 0; i < 2 * DOWN; i++) image_tile::read<1>(&a[i], image, 8 * i, term);
@@ -48,7 +48,7 @@ VOX_INLINE void multiply(float *sums, u32 image, u32 factor) {
     image += matrix_row<image_tile>(warp_row() + matrix % 2 * 8, matrix / 2 * 8);
     factor += matrix_row<factor_tile>(warp_column(), 8 * matrix);
 #pragma unroll
-    for (int first = 0; first < STEP; first += 32) {
+    for (int first = 0; first < TILE_K; first += 32) {
         u32 a[4], b[ACROSS][4];
 #pragma unroll
         for (int j = 0; j < ACROSS; j++) load_fragment<factor_tile>(b[j], factor, 8 * j, first);

@@ -4,6 +4,7 @@
 
 #include "cuda/conv/naive/arguments.cuh"
 #include "cuda/runtime/kernel.h"
+#include "ops/conv/conv.h"
 #include "ops/conv/multiplier.h"
 
 enum { THREADS = 128, MOST_BLOCKS = 1 << 20 };

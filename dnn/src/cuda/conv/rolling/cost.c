@@ -1,75 +1,8 @@
 /* A step loads each unit of a multiprocessor, and is a chain of latencies for its warpgroup. The
  * time is a soft maximum of those and of the memory's. */
-#include "cuda/conv/rolling/cost.h"
-
 #include <limits.h>
-#include <math.h>
-#include <stdlib.h>
 
-#include "cuda/frame/cycles.h"
-
-/* A least-squares fit to some 950 timings of 3D layers and their tilings on an H100. */
-static const struct {
-    /* Tensor cores and their operands, against the peak. */
-    double product, operand;
-    /* Cycles of shared memory and L1. */
-    double line, store_line, store_sector, deposit;
-    /* Cycles of a scheduler. */
-    double stage_issue, copy_issue, load_issue, unit_issue, store_issue, sum_issue, item_issue,
-        aim_issue, finish_issue, product_issue;
-    /* Cycles of the path to L2. A shared sector or line is one that a tile writes in part. */
-    double read_sector, read_line, scattered_copy, line_in_flight, write_sector, write_line,
-        shared_sector, shared_line;
-    /* A warpgroup's chain: cycles for each stage, and factors on the units' cycles. */
-    double stage_latency, load_latency, issue_latency, tensor_latency, shared_latency,
-        cache_latency;
-    /* Factors on the operands' bytes and the windows' bytes. */
-    double memory, reread;
-    /* The powers of the soft maxima. */
-    double unit_softness, softness;
-    /* Cycles before the first step. */
-    double start, packed_start, packed_byte, pack_unit, pack_round;
-} FIT = {
-    .product = 0.828,
-    .operand = 0.775,
-    .line = 0.751,
-    .store_line = 0.2,
-    .store_sector = 0.786,
-    .deposit = 0.118,
-    .stage_issue = 27.2,
-    .copy_issue = 4.71,
-    .load_issue = 7.81,
-    .unit_issue = 39.6,
-    .store_issue = 21.1,
-    .sum_issue = 0.203,
-    .item_issue = 13,
-    .aim_issue = 10.5,
-    .finish_issue = 1.81,
-    .product_issue = 16.9,
-    .read_sector = 0.654,
-    .read_line = 0.107,
-    .scattered_copy = 1.56,
-    .line_in_flight = 491,
-    .write_sector = 0.0322,
-    .write_line = 2.3,
-    .shared_sector = 2.8,
-    .shared_line = 0.0686,
-    .stage_latency = 34.1,
-    .load_latency = 805,
-    .issue_latency = 1.32,
-    .tensor_latency = 0.805,
-    .shared_latency = 0.346,
-    .cache_latency = 1.65,
-    .memory = 1.01,
-    .reread = 0.0425,
-    .unit_softness = 6.53,
-    .softness = 3.37,
-    .start = 7460,
-    .packed_start = 3200,
-    .packed_byte = 0.0108,
-    .pack_unit = 2.02,
-    .pack_round = 488,
-};
+#include "cuda/conv/rolling/family.h"
 
 /* What a step, or a part of it, asks of each unit. */
 typedef struct demand {
@@ -128,13 +61,16 @@ static demand demand_of_load(const rolling_job *job, const rolling_tiling *t) {
                                              : accesses / vox_stage_rounds(stage);
     const int units = stage->octets * stage->rows * (stage->columns / stage->fold);
     const bool direct = stage->asynchronous && stage->vector == 8;
-    demand d = {.shared = FIT.line * lines * passes + FIT.deposit * units * stage->pieces,
-                .issue = FIT.stage_issue +
-                         accesses * (stage->asynchronous ? FIT.copy_issue : FIT.load_issue),
-                .cache = FIT.read_sector * blocks_touched(window, 32) + FIT.read_line * lines};
-    if (!stage->asynchronous) d.issue += FIT.unit_issue * units / 128 * (2 * stage->pieces - 1);
-    d.cache = hypot(d.cache, direct ? FIT.scattered_copy * units / rolling_adjacent_units(stage)
-                                    : FIT.line_in_flight * lines / cache_lines(t));
+    demand d = {
+        .shared = job->fit->line * lines * passes + job->fit->deposit * units * stage->pieces,
+        .issue = job->fit->stage_issue +
+                 accesses * (stage->asynchronous ? job->fit->copy_issue : job->fit->load_issue),
+        .cache = job->fit->read_sector * blocks_touched(window, 32) + job->fit->read_line * lines};
+    if (!stage->asynchronous)
+        d.issue += job->fit->unit_issue * units / 128 * (2 * stage->pieces - 1);
+    d.cache =
+        hypot(d.cache, direct ? job->fit->scattered_copy * units / rolling_adjacent_units(stage)
+                              : job->fit->line_in_flight * lines / cache_lines(t));
     return d;
 }
 
@@ -159,13 +95,14 @@ static demand demand_of_stores(const rolling_job *job, const rolling_tiling *t) 
     const double sectors = 4 * stores * fmin(blocks_touched(warp, 32), 32);
     const double lines =
         4 * stores * fmin(blocks_touched(warp, 128), along_width ? 32 : cell / 16 + 1);
-    return (demand){.shared = FIT.store_line * lines + FIT.store_sector * sectors,
-                    .issue = FIT.store_issue * stores +
-                             FIT.sum_issue * outputs * (0.5 + s->repairs) +
-                             FIT.finish_issue * outputs * vox_finishing_instructions(&job->problem),
-                    .cache = FIT.write_sector * sectors + FIT.write_line * lines +
-                             FIT.shared_sector * blocks_shared(tile, 32) +
-                             FIT.shared_line * blocks_shared(tile, 64)};
+    return (demand){.shared = job->fit->store_line * lines + job->fit->store_sector * sectors,
+                    .issue = job->fit->store_issue * stores +
+                             job->fit->sum_issue * outputs * (0.5 + s->repairs) +
+                             job->fit->finish_issue * outputs *
+                                 vox_finishing_instructions(&job->problem),
+                    .cache = job->fit->write_sector * sectors + job->fit->write_line * lines +
+                             job->fit->shared_sector * blocks_shared(tile, 32) +
+                             job->fit->shared_line * blocks_shared(tile, 64)};
 }
 
 static double soft_maximum(const double *values, int count, double softness) {
@@ -186,24 +123,26 @@ static step_cost cost_of_step(const rolling_job *job, const rolling_tiling *t) {
     const int products = stage->pieces * (stage->pieces + 1) / 2;
     const int instructions = stages * products * ((s->chunks + 1) / 2) * s->patches * s->stacks;
     /* An instruction reads both operands from shared memory, at 128 bytes a cycle. */
-    const double operands = FIT.operand * instructions * (16 + s->columns / 4.0);
-    const double tensor = fmax(FIT.product * instructions * s->columns / 2, operands);
+    const double operands = job->fit->operand * instructions * (16 + s->columns / 4.0);
+    const double tensor = fmax(job->fit->product * instructions * s->columns / 2, operands);
 
     const demand load = demand_of_load(job, t), stores = demand_of_stores(job, t);
     const double moves = stages * load.shared + stores.shared;
     const double issue =
         stages * load.issue + stores.issue +
-        FIT.sum_issue * rolling_sums(s) * (stage->pieces == 3 ? 1 + 2 * stages : 1);
-    const double units[] = {tensor, operands + moves, issue + FIT.product_issue * instructions,
+        job->fit->sum_issue * rolling_sums(s) * (stage->pieces == 3 ? 1 + 2 * stages : 1);
+    const double units[] = {tensor, operands + moves,
+                            issue + job->fit->product_issue * instructions,
                             stages * load.cache + stores.cache};
     const int spans = stage->along_width ? stage->run / stage->vector : stage->run;
     return (step_cost){
-        .busy = soft_maximum(units, 4, FIT.unit_softness),
-        .chain = hypot(FIT.tensor_latency * tensor + FIT.shared_latency * moves +
-                           FIT.issue_latency * issue + FIT.stage_latency * stages +
-                           FIT.cache_latency * (stage->asynchronous ? 0 : stages * load.cache),
-                       FIT.load_latency * stages),
-        .item = FIT.item_issue + FIT.aim_issue * vox_stage_rounds(stage) * spans};
+        .busy = soft_maximum(units, 4, job->fit->unit_softness),
+        .chain =
+            hypot(job->fit->tensor_latency * tensor + job->fit->shared_latency * moves +
+                      job->fit->issue_latency * issue + job->fit->stage_latency * stages +
+                      job->fit->cache_latency * (stage->asynchronous ? 0 : stages * load.cache),
+                  job->fit->load_latency * stages),
+        .item = job->fit->item_issue + job->fit->aim_issue * vox_stage_rounds(stage) * spans};
 }
 
 static int warm_up_steps(const rolling_shape *s) { return (s->slots - 1) / s->depth.outputs; }
@@ -219,17 +158,18 @@ static void count_tiles(const rolling_job *job, rolling_tiling *t) {
                     : -(int)vox_min(warm_up_steps(s), vox_max(ahead, 0) / s->depth.inputs);
 }
 
-static double cycles_to_load_filter(const rolling_tiling *t) {
-    if (t->shape.packed) return FIT.packed_byte * t->filter_bytes;
+static double cycles_to_load_filter(const rolling_job *job, const rolling_tiling *t) {
+    if (t->shape.packed) return job->fit->packed_byte * t->filter_bytes;
     const double units = t->filter_bytes / 16.0 / t->stage.pieces;
-    return FIT.pack_unit * units + FIT.pack_round * units / (128 * t->shape.warpgroups);
+    return job->fit->pack_unit * units + job->fit->pack_round * units / (128 * t->shape.warpgroups);
 }
 
 /* Most of what neighbouring windows and slices read again is still in L2. */
 static double memory_seconds(const rolling_job *job, const rolling_tiling *t, double steps) {
     const double read = steps * t->slices * t->shape.depth.count * t->shape.parts * 64 *
                         blocks_touched(window_of(job, t), 64);
-    return (FIT.memory * job->bytes + FIT.reread * read) / job->device->info.bytes_per_s;
+    return (job->fit->memory * job->bytes + job->fit->reread * read) /
+           job->device->info.bytes_per_s;
 }
 
 double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
@@ -257,7 +197,7 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
             (double)(warm_up_steps(&t->shape) * (runs - 1) - t->lowest) / (double)runs;
         const double busy = (double)each * (length * step.busy + step.item);
         const double chain = (double)vox_ceil_div(each, groups) *
-                             (length * step.chain + FIT.issue_latency * step.item);
+                             (length * step.chain + job->fit->issue_latency * step.item);
         const double rough = vox_overlapped((double[]){busy, chain}, 2);
         if (rough >= least) continue;
         least = rough;
@@ -267,7 +207,7 @@ double rolling_seconds(const rolling_job *job, rolling_tiling *t) {
     if (!isfinite(least)) return least;
     const double waves = (double)vox_ceil_div(t->blocks * t->slices, info->processors);
     limits[2] = memory_seconds(job, t, limits[2]) * clock / waves;
-    return (FIT.start + t->shape.packed * FIT.packed_start +
-            waves * (cycles_to_load_filter(t) + soft_maximum(limits, 3, FIT.softness))) /
+    return (job->fit->start + t->shape.packed * job->fit->packed_start +
+            waves * (cycles_to_load_filter(job, t) + soft_maximum(limits, 3, job->fit->softness))) /
            clock;
 }

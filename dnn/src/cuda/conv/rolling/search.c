@@ -1,9 +1,6 @@
-#include "cuda/conv/rolling/search.h"
-
-#include <math.h>
 #include <string.h>
 
-#include "cuda/conv/rolling/cost.h"
+#include "cuda/conv/rolling/family.h"
 
 enum {
     MOST_CHANNELS = 256, /* of a slice */
@@ -24,9 +21,8 @@ static const double UNUSUAL_PENALTY = 1.06;
 
 typedef struct search {
     const rolling_job *job;
-    rolling_visitor *visit;
-    void *context;
-    double least; /* seconds */
+    vox_offers *offers; /* NULL while it looks for the usual choice */
+    double least;       /* seconds */
     rolling_choice best, usual;
 } search;
 
@@ -36,7 +32,7 @@ static void try_packing(search *s, rolling_choice choice, rolling_tiling *tiling
         const bool usual = memcmp(&choice, &s->usual, sizeof choice) == 0;
         const double seconds = rolling_seconds(s->job, tiling) * (usual ? 1 : UNUSUAL_PENALTY);
         if (seconds < s->least) s->least = seconds, s->best = choice;
-        if (s->visit && isfinite(seconds)) s->visit(s->context, &choice, tiling, seconds);
+        if (s->offers) vox_propose(s->offers, &choice, seconds, !choice.packed);
     }
 }
 
@@ -146,15 +142,16 @@ static void try_folds(search *s, int pieces) {
         try_slices(s, (rolling_choice){(int16_t)pieces, (int16_t)fold});
 }
 
-void rolling_search(const rolling_job *job, int pieces, rolling_visitor *visit, void *context) {
-    rolling_job typical = *job;
+void rolling_search(vox_offers *offers) {
+    const rolling_job job = rolling_job_of(offers->device, offers->problem);
+    rolling_job typical = job;
     for (int axis = 0; axis < 5; axis++) {
         if (!TYPICAL_SIZE[axis]) continue;
         typical.size[axis] = TYPICAL_SIZE[axis];
-        typical.bytes *= (double)TYPICAL_SIZE[axis] / (double)job->size[axis];
+        typical.bytes *= (double)TYPICAL_SIZE[axis] / (double)job.size[axis];
     }
     search first = {&typical, .least = INFINITY};
-    try_folds(&first, pieces);
-    search second = {job, visit, context, INFINITY, .usual = first.best};
-    try_folds(&second, pieces);
+    try_folds(&first, offers->pieces);
+    search second = {&job, offers, INFINITY, .usual = first.best};
+    try_folds(&second, offers->pieces);
 }

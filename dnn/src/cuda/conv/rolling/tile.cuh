@@ -2,7 +2,7 @@
 #ifndef VOX_CUDA_CONV_ROLLING_TILE_CUH
 #define VOX_CUDA_CONV_ROLLING_TILE_CUH
 
-#include "cuda/conv/rolling/shape.cuh"
+#include "cuda/conv/rolling/argument.cuh"
 #include "cuda/device/epilogue.cuh"
 #include "cuda/device/loader.cuh"
 #include "cuda/device/non_finite.cuh"

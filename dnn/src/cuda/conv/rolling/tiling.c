@@ -1,6 +1,6 @@
-#include "cuda/conv/rolling/tiling.h"
-
 #include <string.h>
+
+#include "cuda/conv/rolling/family.h"
 
 enum {
     MOST_COLUMNS = 256,
@@ -15,6 +15,7 @@ rolling_job rolling_job_of(const vox_device *device, const vox_problem *problem)
     const bool forward = problem->pass == VOX_FORWARD;
     const int64_t *w = problem->operand[VOX_W].size, c = w[1], k = w[0] / problem->groups;
     rolling_job job = {device,
+                       vox_fitted_row(&rolling_fitted, device),
                        *problem,
                        forward ? VOX_X : VOX_Y,
                        forward ? VOX_Y : VOX_X,

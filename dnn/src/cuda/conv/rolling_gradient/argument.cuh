@@ -7,19 +7,19 @@
 
 /* The positions that are summed over, cut into items: a tile of rows and columns of one sample,
  * through a run of planes. work.cuh says what a position is. */
-typedef struct vox_gradient_walk {
+typedef struct gradient_walk {
     int first[3], end[3];
     int run, cuts[3]; /* planes in an item, and items along each axis */
     int items;
     int items_per_store; /* a long sum in the tensor core drifts, so it is moved out this often */
-} vox_gradient_walk;
+} gradient_walk;
 
-typedef struct vox_gradient_argument {
+typedef struct gradient_argument {
     tensor_map maps[2];    /* of x and y, where TMA loads them */
     vox_conv conv;         /* with its axes in the kernel's order */
     vox_partials partials; /* likewise */
-    vox_gradient_walk walk;
+    gradient_walk walk;
     float *sums;
-} vox_gradient_argument;
+} gradient_argument;
 
 #endif

@@ -1,4 +1,6 @@
-#include "cuda/conv/rolling_gradient/boxes.h"
+/* Staging by TMA, for 16-bit tensors with adjacent channels. A plane then lies as [box][row]
+ * [column], in swizzled lines of 16, 32 or 64 channels, and `octet_pitch` steps to the next box. */
+#include "cuda/conv/rolling_gradient/family.h"
 
 enum { LEAST_CHANNELS = 16, VECTOR = 8 };
 
@@ -11,7 +13,7 @@ static bool suits_tma(const vox_stage *stage, const vox_problem *problem, vox_ro
            !(role == VOX_X && vox_problem_features(problem) & by_threads);
 }
 
-int vox_gradient_box(vox_stage *stage, const vox_problem *problem, vox_role role, bool one_line) {
+int gradient_box(vox_stage *stage, const vox_problem *problem, vox_role role, bool one_line) {
     int width = 64;
     while (width > LEAST_CHANNELS &&
            3 * vox_round_up(stage->channels, width) > 4L * stage->channels)
@@ -24,7 +26,7 @@ int vox_gradient_box(vox_stage *stage, const vox_problem *problem, vox_role role
     return 2 * width;
 }
 
-vox_tensor_map_shape vox_gradient_map(const vox_stage *stage, const vox_tensor *tensor, int line) {
+vox_tensor_map_shape gradient_map(const vox_stage *stage, const vox_tensor *tensor, int line) {
     if (!line) return (vox_tensor_map_shape){0};
     const int box[5] = {1, line / 2, 1, stage->rows, stage->columns};
     vox_tensor_map_shape map = vox_tma_map(tensor, true, box);

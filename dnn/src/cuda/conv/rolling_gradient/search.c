@@ -1,13 +1,11 @@
 /* First ranks the products that a block could compute by a rough cost, then tries every tiling of
  * the best few. */
-#include "cuda/conv/rolling_gradient/search.h"
-
 #include <limits.h>
-#include <math.h>
 
-#include "cuda/conv/rolling_gradient/cost.h"
+#include "cuda/conv/rolling_gradient/family.h"
 
 enum {
+    PRODUCTS = 12, /* whose tilings are tried */
     MOST_N = 256,
     MOST_PART_CHANNELS = 256,
     MOST_PART_TAPS = 32,
@@ -21,18 +19,8 @@ enum {
 typedef struct search {
     const vox_device *device;
     vox_problem arranged[2]; /* by `turned` */
-    vox_gradient_ranking products;
+    vox_shortlist products;
 } search;
-
-static void rank(vox_gradient_ranking *ranking, const vox_gradient_choice *choice, double seconds) {
-    int at = ranking->count;
-    if (at < VOX_GRADIENT_CANDIDATES) ranking->count++;
-    for (; at > 0 && ranking->place[at - 1].seconds > seconds; at--)
-        if (at < VOX_GRADIENT_CANDIDATES) ranking->place[at] = ranking->place[at - 1];
-    if (at == VOX_GRADIENT_CANDIDATES) return;
-    ranking->place[at].choice = *choice;
-    ranking->place[at].seconds = seconds;
-}
 
 /* The largest multiple of `step` up to `most` that cuts `whole` into nearly even parts, or `whole`
  * itself. 0 if there is none. */
@@ -44,32 +32,30 @@ static int16_t even_part(int64_t whole, int64_t most, int step) {
 }
 
 /* Tries the smallest tile. */
-static bool fits_at_all(const search *s, vox_gradient_choice choice, int m) {
-    vox_gradient_tiling tiling;
+static bool fits_at_all(const search *s, gradient_choice choice, int m) {
+    gradient_tiling tiling;
     choice.shares = choice.producers = choice.strips = 1, choice.rows = 2;
     for (choice.teams = 1; choice.teams <= vox_min(vox_ceil_div(m, 64), MOST_CONSUMERS);
          choice.teams++)
-        if (vox_gradient_tile(&s->device->info, &s->arranged[choice.turned], &choice, &tiling))
+        if (gradient_settle(&s->device->info, &s->arranged[choice.turned], &choice, &tiling))
             return true;
     return false;
 }
 
-static void try_product(search *s, const vox_gradient_choice *choice) {
+static void try_product(search *s, const gradient_choice *choice) {
     const vox_problem *problem = &s->arranged[choice->turned];
-    const vox_gradient_product product = vox_gradient_product_of(problem, choice);
+    const gradient_product product = gradient_product_of(problem, choice);
     const int64_t tiles = vox_ceil_div(product.m, 64);
     if (product.n > MOST_N || tiles > MOST_TILES || 64 * tiles * product.n > MOST_SUMS ||
         product.parts > INT_MAX)
         return;
-    const double seconds = vox_gradient_rough_seconds(s->device, problem, choice);
-    const vox_gradient_ranking *best = &s->products;
-    if (best->count == VOX_GRADIENT_CANDIDATES && seconds >= best->place[best->count - 1].seconds)
-        return;
-    if (fits_at_all(s, *choice, product.m)) rank(&s->products, choice, seconds);
+    const double seconds = gradient_rough_seconds(s->device, problem, choice);
+    if (vox_shortlist_wants(&s->products, seconds) && fits_at_all(s, *choice, product.m))
+        vox_shortlist_add(&s->products, choice, seconds);
 }
 
 /* Small groups share a block, which computes and drops the products across them. */
-static void try_channels(search *s, vox_gradient_choice choice) {
+static void try_channels(search *s, gradient_choice choice) {
     const int64_t groups = s->arranged[0].groups, *w = s->arranged[0].operand[VOX_W].size;
     const int64_t c = w[1], k = w[0] / groups;
     choice.part_groups = 1;
@@ -87,7 +73,7 @@ static void try_channels(search *s, vox_gradient_choice choice) {
 }
 
 /* Each smaller part is at most half the one before. */
-static void try_taps(search *s, vox_gradient_choice choice) {
+static void try_taps(search *s, gradient_choice choice) {
     const int64_t *taps = s->arranged[choice.turned].operand[VOX_W].size + 2;
     int16_t *part = choice.part_taps;
     for (part[0] = even_part(taps[0], MOST_PART_TAPS, 1); part[0];
@@ -103,7 +89,7 @@ static bool has_same_depth_and_height(const vox_problem *problem) {
            problem->dilation[0] == problem->dilation[1] && y[2] == y[3];
 }
 
-static bool applies(const search *s, const vox_gradient_choice *choice) {
+static bool applies(const search *s, const gradient_choice *choice) {
     const vox_problem *problem = &s->arranged[choice->turned];
     const int64_t *stride = problem->stride;
     if (choice->turned && (vox_frame_count(problem) || has_same_depth_and_height(problem)))
@@ -114,29 +100,29 @@ static bool applies(const search *s, const vox_gradient_choice *choice) {
 
 /* Many tilings cost nearly the same. Leaning to the usual one keeps the pick steady as sizes
  * change, so that a new size seldom needs a new kernel. */
-static double leaning(const vox_gradient_choice *choice) {
+static double leaning(const gradient_choice *choice) {
     return 0.96 + 0.03 * choice->turned + 0.01 * choice->y_is_a + 0.03 * (choice->strips != 4) +
            0.01 * choice->producers + 0.02 * (choice->rows != 8);
 }
 
-static void try_tiles(const search *s, vox_gradient_choice choice, vox_gradient_ranking *best) {
+static void try_tiles(const search *s, gradient_choice choice, vox_shortlist *best) {
     static const uint8_t strips[] = {1, 2, 3, 4, 7, 8};
     const vox_problem *problem = &s->arranged[choice.turned];
-    vox_gradient_tiling tiling;
+    gradient_tiling tiling;
     for (size_t i = 0; i < sizeof strips; i++)
         for (choice.rows = 2 * choice.shares; choice.rows <= 32; choice.rows *= 2) {
             choice.strips = strips[i];
-            if (!vox_gradient_tile(&s->device->info, problem, &choice, &tiling)) break;
-            rank(best, &choice,
-                 leaning(&choice) * vox_gradient_seconds(s->device, problem, &tiling));
+            if (!gradient_settle(&s->device->info, problem, &choice, &tiling)) break;
+            vox_shortlist_add(best, &choice,
+                              leaning(&choice) * gradient_seconds(s->device, problem, &tiling));
             if (tiling.walk.cuts[1] == 1) break;
         }
 }
 
-static vox_gradient_ranking try_warpgroups(const search *s, vox_gradient_choice choice) {
-    const int m = vox_gradient_product_of(&s->arranged[choice.turned], &choice).m;
+static void try_warpgroups(const search *s, gradient_choice choice, vox_offers *offers) {
+    const int m = gradient_product_of(&s->arranged[choice.turned], &choice).m;
     const int64_t tiles = vox_ceil_div(m, 64);
-    vox_gradient_ranking best = {0};
+    vox_shortlist best = {1, sizeof choice};
     for (choice.teams = 1; choice.teams <= MOST_CONSUMERS; choice.teams++) {
         if ((choice.teams - 1) * vox_ceil_div(tiles, choice.teams) >= tiles) continue;
         for (choice.shares = 1; choice.teams * choice.shares <= MOST_CONSUMERS; choice.shares *= 2)
@@ -146,25 +132,21 @@ static vox_gradient_ranking try_warpgroups(const search *s, vox_gradient_choice 
                  choice.producers++)
                 try_tiles(s, choice, &best);
     }
-    return best;
+    if (best.count) vox_propose(offers, best.best->choice, best.best->seconds, false);
 }
 
-vox_gradient_ranking vox_gradient_search(const vox_device *device, const vox_problem *problem,
-                                         int pieces) {
-    search s = {device,
-                {vox_gradient_arrange(problem, false), vox_gradient_arrange(problem, true)}};
+void gradient_search(vox_offers *offers) {
+    search s = {offers->device,
+                {gradient_arrange(offers->problem, false), gradient_arrange(offers->problem, true)},
+                {PRODUCTS, sizeof(gradient_choice)}};
     for (int bits = 0; bits < 16; bits++) {
-        const vox_gradient_choice choice = {.pieces = (uint8_t)pieces,
-                                            .turned = bits & 8,
-                                            .y_is_a = bits & 4,
-                                            .taps_on_b = bits & 2,
-                                            .gather = bits & 1};
+        const gradient_choice choice = {.pieces = (uint8_t)offers->pieces,
+                                        .turned = bits & 8,
+                                        .y_is_a = bits & 4,
+                                        .taps_on_b = bits & 2,
+                                        .gather = bits & 1};
         if (applies(&s, &choice)) try_taps(&s, choice);
     }
-    vox_gradient_ranking found = {0};
-    for (int i = 0; i < s.products.count; i++) {
-        const vox_gradient_ranking best = try_warpgroups(&s, s.products.place[i].choice);
-        if (best.count) rank(&found, &best.place[0].choice, best.place[0].seconds);
-    }
-    return found;
+    for (int i = 0; i < s.products.count; i++)
+        try_warpgroups(&s, *(const gradient_choice *)s.products.best[i].choice, offers);
 }

@@ -95,7 +95,7 @@ VOX_INLINE void fetch_plane(Loader &load, const argument &arg, const element &pa
     }
 }
 
-/* The boxes of one plane (boxes.h). LINE is 0 where threads load the operand. */
+/* The boxes of one plane (boxes.c). LINE is 0 where threads load the operand. */
 template <int LINE, typename Loader> struct boxes {
     enum {
         COUNT = LINE ? ceil_div(2 * Loader::stage().channels, LINE) : 0,

@@ -1,8 +1,6 @@
-#include "cuda/conv/rolling_gradient/tiling.h"
-
 #include <limits.h>
 
-#include "cuda/primitives/reduce.h"
+#include "cuda/conv/rolling_gradient/family.h"
 
 enum { DEPTH, HEIGHT, WIDTH };
 
@@ -26,7 +24,7 @@ static void exchange(int64_t *values, int i, int j) {
     values[i] = values[j], values[j] = first;
 }
 
-vox_problem vox_gradient_arrange(const vox_problem *problem, bool turned) {
+vox_problem gradient_arrange(const vox_problem *problem, bool turned) {
     vox_problem arranged = *problem;
     vox_tensor *x = &arranged.operand[VOX_X], *y = &arranged.operand[VOX_Y];
     const bool planes_are_apart = problem->operand[VOX_W].size[2] == 1 &&
@@ -48,25 +46,24 @@ static int64_t taps_of(const vox_problem *problem, int axis) {
     return problem->operand[VOX_W].size[2 + axis];
 }
 
-static int64_t part_taps(const vox_problem *problem, const vox_gradient_choice *choice, int axis) {
+static int64_t part_taps(const vox_problem *problem, const gradient_choice *choice, int axis) {
     return axis == WIDTH ? taps_of(problem, WIDTH) : choice->part_taps[axis];
 }
 
 /* The indices from a part's first tap to its last. */
-static int64_t span_of(const vox_problem *problem, const vox_gradient_choice *choice, int axis) {
+static int64_t span_of(const vox_problem *problem, const gradient_choice *choice, int axis) {
     return (part_taps(problem, choice, axis) - 1) * problem->dilation[axis] + 1;
 }
 
-static bool is_shifted(const vox_gradient_choice *choice, int axis) {
+static bool is_shifted(const gradient_choice *choice, int axis) {
     return choice->y_is_a != (axis == HEIGHT && choice->taps_on_b);
 }
 
-vox_gradient_product vox_gradient_product_of(const vox_problem *problem,
-                                             const vox_gradient_choice *choice) {
+gradient_product gradient_product_of(const vox_problem *problem, const gradient_choice *choice) {
     const int64_t *w = problem->operand[VOX_W].size;
     const int b_taps = choice->taps_on_b ? choice->part_taps[HEIGHT] : 1;
     const int64_t a_taps = w[4] * choice->part_taps[DEPTH] * choice->part_taps[HEIGHT] / b_taps;
-    vox_gradient_product product = {
+    gradient_product product = {
         .a_channels = choice->part_groups * (choice->y_is_a ? choice->part_k : choice->part_c),
         .b_channels = choice->part_groups * (choice->y_is_a ? choice->part_c : choice->part_k),
         .multiplications = choice->pieces * (choice->pieces + 1) / 2,
@@ -83,8 +80,8 @@ vox_gradient_product vox_gradient_product_of(const vox_problem *problem,
 
 /* Along a shifted axis the zero padding is left out, if every y still meets a tap of each part:
  * the slow path must get to see a y that is not finite. B's columns start at a multiple of 8. */
-static void bound_positions(const vox_problem *problem, const vox_gradient_choice *choice, int axis,
-                            vox_gradient_walk *walk) {
+static void bound_positions(const vox_problem *problem, const gradient_choice *choice, int axis,
+                            gradient_walk *walk) {
     const int64_t taps = taps_of(problem, axis), pad = problem->pad_before[axis];
     const int64_t in = problem->operand[VOX_X].size[2 + axis];
     int64_t first = 0, end = problem->operand[VOX_Y].size[2 + axis];
@@ -103,7 +100,7 @@ static void bound_positions(const vox_problem *problem, const vox_gradient_choic
 
 /* Settles how an operand's part is read. The stage's sizes are set already. */
 static void settle_stage(vox_stage *stage, const vox_problem *problem, vox_role role,
-                         const vox_gradient_choice *choice) {
+                         const gradient_choice *choice) {
     const int64_t all = problem->operand[role].size[1], per_group = all / problem->groups;
     const int64_t step = stage->channels | (choice->part_groups == 1 ? per_group : 0);
     stage->pieces = choice->pieces;
@@ -144,9 +141,8 @@ static void lay_out_lines(vox_stage *stage) {
     stage->piece_pitch = (int)vox_round_up((int64_t)stage->rows * stage->row_pitch, 8);
 }
 
-static bool stage_a(const vox_device_info *gpu, const vox_problem *problem,
-                    vox_gradient_tiling *t) {
-    const vox_gradient_choice *choice = &t->choice;
+static bool stage_a(const vox_device_info *gpu, const vox_problem *problem, gradient_tiling *t) {
+    const gradient_choice *choice = &t->choice;
     const vox_role role = choice->y_is_a ? VOX_Y : VOX_X;
     const int64_t width_span = span_of(problem, choice, WIDTH);
     const int64_t columns = (8 * choice->strips - 1) * problem->stride[WIDTH] + width_span;
@@ -169,14 +165,14 @@ static bool stage_a(const vox_device_info *gpu, const vox_problem *problem,
     if (choice->gather)
         lay_out_lines(&t->a);
     else
-        t->a_line = vox_gradient_box(&t->a, problem, role, false);
+        t->a_line = gradient_box(&t->a, problem, role, false);
     return true;
 }
 
 /* B's rows follow each other as its octets do. A planar tensor stays planar, as [strip][row]
  * [channel], which wgmma reads as well. The gaps keep the loader's writes in different banks. */
-static void stage_b(const vox_problem *problem, vox_gradient_tiling *t) {
-    const vox_gradient_choice *choice = &t->choice;
+static void stage_b(const vox_problem *problem, gradient_tiling *t) {
+    const gradient_choice *choice = &t->choice;
     const vox_role role = choice->y_is_a ? VOX_X : VOX_Y;
     const bool planar = vox_runs_along_width(&problem->operand[role]);
     const int octets = (int)vox_ceil_div(t->product.b_channels, 8);
@@ -191,11 +187,10 @@ static void stage_b(const vox_problem *problem, vox_gradient_tiling *t) {
     b->row_pitch = octets * (planar ? 8 : b->octet_pitch);
     b->phase_pitch = b->rows * b->row_pitch + planar;
     b->piece_pitch = (int)vox_round_up((int64_t)b->phases * b->phase_pitch, 8);
-    t->b_line = vox_gradient_box(b, problem, role, choice->taps_on_b);
+    t->b_line = gradient_box(b, problem, role, choice->taps_on_b);
 }
 
-static bool fit_rings(const vox_device_info *gpu, const vox_problem *problem,
-                      vox_gradient_tiling *t) {
+static bool fit_rings(const vox_device_info *gpu, const vox_problem *problem, gradient_tiling *t) {
     const int64_t span = span_of(problem, &t->choice, DEPTH);
     const int64_t new_planes = vox_min(span, problem->stride[DEPTH]);
     const int64_t kept = (span - new_planes) * vox_stage_bytes(&t->a) + BARRIER_BYTES +
@@ -211,7 +206,7 @@ static bool fit_rings(const vox_device_info *gpu, const vox_problem *problem,
     return true;
 }
 
-static int consumer_registers(const vox_gradient_tiling *t) {
+static int consumer_registers(const gradient_tiling *t) {
     const int sums = (t->tiles + (t->choice.pieces == 3)) * t->product.n / 2;
     const int fragments = 4 * t->batch * t->choice.pieces + (t->choice.gather ? 16 : 0);
     const int addresses = 2 * t->tiles * (1 + t->choice.gather);
@@ -230,8 +225,8 @@ static int held_registers(const vox_stage *stage) {
 }
 
 /* Producers get what they need, and consumers the rest, which decides their batch. */
-static bool fit_registers(vox_gradient_tiling *t) {
-    const vox_gradient_choice *choice = &t->choice;
+static bool fit_registers(gradient_tiling *t) {
+    const gradient_choice *choice = &t->choice;
     const int consumers = choice->teams * choice->shares, all = consumers + choice->producers;
     if (t->a_line && t->b_line && choice->producers > 1) return false;
     if (t->new_planes * held_accesses(&t->a) + held_accesses(&t->b) > MOST_ACCESSES) return false;
@@ -264,8 +259,8 @@ static bool fit_registers(vox_gradient_tiling *t) {
 
 /* How many steps a warpgroup may add up before it stores. The tensor core truncates, which loses
  * about 2^-25 of a sum with each instruction; the exact f32 path rounds once for each batch. */
-static int64_t longest_run(const vox_problem *problem, const vox_gradient_tiling *t) {
-    const vox_gradient_choice *choice = &t->choice;
+static int64_t longest_run(const vox_problem *problem, const gradient_tiling *t) {
+    const gradient_choice *choice = &t->choice;
     const int64_t strips = vox_ceil_div(choice->rows / 2, choice->shares) * choice->strips;
     if (choice->pieces == 3) return vox_max(64L * t->batch / strips, 1);
     const bool wants_f32 = choice->pieces == 1 && problem->operand[VOX_W].dtype == VOX_F32;
@@ -273,10 +268,9 @@ static int64_t longest_run(const vox_problem *problem, const vox_gradient_tiling
 }
 
 /* Cuts the depth into the runs that leave the busiest block the fewest steps. */
-static bool cut_items(const vox_device_info *gpu, const vox_problem *problem,
-                      vox_gradient_tiling *t) {
+static bool cut_items(const vox_device_info *gpu, const vox_problem *problem, gradient_tiling *t) {
     enum { TRIES = 16, MOST_SPLITS = 65535 };
-    vox_gradient_walk *walk = &t->walk;
+    gradient_walk *walk = &t->walk;
     walk->cuts[HEIGHT] = (int)vox_ceil_div(walk->end[HEIGHT] - walk->first[HEIGHT], t->choice.rows);
     walk->cuts[WIDTH] = (int)vox_ceil_div(walk->end[WIDTH] - walk->first[WIDTH], t->b.columns);
     const int64_t tiles = problem->operand[VOX_X].size[0] * walk->cuts[HEIGHT] * walk->cuts[WIDTH];
@@ -301,9 +295,9 @@ static bool cut_items(const vox_device_info *gpu, const vox_problem *problem,
     return fewest < INT64_MAX;
 }
 
-bool vox_gradient_tile(const vox_device_info *gpu, const vox_problem *problem,
-                       const vox_gradient_choice *choice, vox_gradient_tiling *tiling) {
-    *tiling = (vox_gradient_tiling){*choice, vox_gradient_product_of(problem, choice)};
+bool gradient_settle(const vox_device_info *gpu, const vox_problem *problem,
+                     const gradient_choice *choice, gradient_tiling *tiling) {
+    *tiling = (gradient_tiling){*choice, gradient_product_of(problem, choice)};
     for (int axis = 0; axis < 3; axis++) bound_positions(problem, choice, axis, &tiling->walk);
     stage_b(problem, tiling);
     return stage_a(gpu, problem, tiling) && fit_rings(gpu, problem, tiling) &&
@@ -317,7 +311,7 @@ static void roll_copies(vox_stage *stage) {
 }
 
 /* Shared memory that is left goes to keeping the loader's writes of A apart. */
-void vox_gradient_finish(const vox_device_info *gpu, vox_gradient_tiling *t) {
+void gradient_finish(const vox_device_info *gpu, gradient_tiling *t) {
     roll_copies(&t->a), roll_copies(&t->b);
     if (t->choice.gather || t->a_line) return;
     const int tight = vox_stage_bytes(&t->a);
@@ -325,7 +319,7 @@ void vox_gradient_finish(const vox_device_info *gpu, vox_gradient_tiling *t) {
     t->shared_bytes += t->a_planes * (vox_stage_bytes(&t->a) - tight);
 }
 
-vox_partials vox_gradient_partials(const vox_problem *problem, const vox_gradient_tiling *tiling) {
+vox_partials gradient_partials(const vox_problem *problem, const gradient_tiling *tiling) {
     const int64_t *w = problem->operand[VOX_W].size, k = w[0] / problem->groups, c = w[1];
     vox_partials partials =
         vox_partials_dense(problem, VOX_NDHWC, tiling->splits * tiling->choice.shares, 0);

@@ -10,7 +10,7 @@
 #include "cuda/device/divisor.cuh"
 #include "cuda/device/element.cuh"
 
-typedef vox_gradient_argument argument;
+typedef gradient_argument argument;
 
 enum { DEPTH, HEIGHT, WIDTH };
 enum { PART_TAPS = PART_TAPS_D * PART_TAPS_H * TAPS_W, CONSUMERS = TEAMS * SHARES };
@@ -82,7 +82,7 @@ struct item {
 };
 
 /* Neighbouring tiles get neighbouring numbers, so that they share their halos in the L2 cache. */
-VOX_INLINE item item_at(const vox_gradient_walk &walk, unsigned number) {
+VOX_INLINE item item_at(const gradient_walk &walk, unsigned number) {
     item it;
 #pragma unroll
     for (int axis = WIDTH; axis >= DEPTH; axis--) {

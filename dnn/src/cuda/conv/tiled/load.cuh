@@ -17,7 +17,7 @@ template <bool IS_B> struct side {
         LINEAR = ACCESS.linear,
         WIDTH = ACCESS.width,
         CHANNELS = IS_B ? S.columns : S.channels,
-        PIXELS = GRADIENT ? S.depth : ROWS,
+        PIXELS = GRADIENT ? S.tile_k : ROWS,
         BOXES = GRADIENT ? (IS_B ? COLUMNS : ROWS) / WIDTH : 1,
         BOX_BYTES = 2 * PIXELS * WIDTH,
         PIECE_BYTES = IS_B ? B_BYTES : A_BYTES,
@@ -26,14 +26,14 @@ template <bool IS_B> struct side {
         BY_THREADS = TILED_COPIES(MODE) || MODE == TILED_GATHER,
         /* The rows or columns, and not the reduction, run along a line. */
         TRANSPOSED = MODE == TILED_FILTER ? TURNED && !S.tf32 : PLANAR != (int)GRADIENT,
-        LINE = !TRANSPOSED ? S.depth
+        LINE = !TRANSPOSED ? S.tile_k
                : PLANAR    ? 64
                            : WIDTH, /* elements */
     };
 
     /* From row or column `index` and term `term` of the piece at `address`. */
     VOX_INLINE u64 descriptor(u32 address, int index, int term) {
-        enum { LINE_BYTES = TERM_BYTES * LINE, STEP = TRANSPOSED ? S.depth * LINE_BYTES : 16 };
+        enum { LINE_BYTES = TERM_BYTES * LINE, STEP = TRANSPOSED ? S.tile_k * LINE_BYTES : 16 };
         const u32 offset = TRANSPOSED ? index / LINE * STEP + term * LINE_BYTES
                                       : index * LINE_BYTES + TERM_BYTES * term;
         return matrix_descriptor(address, STEP, 8 * LINE_BYTES, LINE_BYTES) + (offset >> 4);
@@ -58,7 +58,7 @@ struct box {
 };
 
 template <int AXIS> VOX_INLINE void take_tap(box &b, const tap_range &taps, u32 &step, int pitch) {
-    const u32 count = AXIS == 2 ? taps.count / S.fold : taps.count;
+    const u32 count = AXIS == 2 ? taps.count / S.box_taps : taps.count;
     const int number = (int)(AXIS == 0 ? step : step % count);
     step /= count;
     b.tap += (taps.first + number * axis<AXIS>::TAP_STEP) * pitch;
@@ -100,7 +100,7 @@ template <typename Side> VOX_INLINE pixel corner_of(const tiled_argument &args, 
 
 template <typename Side> VOX_INLINE u32 bytes_by_tma(const tile &t) {
     if (Side::BY_THREADS) return 0;
-    if (!GRADIENT) return Side::WINDOWED ? A_BYTES : t.loads_b * S.pieces * S.fold * B_BYTES;
+    if (!GRADIENT) return Side::WINDOWED ? A_BYTES : t.loads_b * S.pieces * S.box_taps * B_BYTES;
     const int left = Side::WINDOWED ? TAPS * CHUNKS - t.row_tile * Side::BOXES
                                     : (S.columns - t.column + Side::WIDTH - 1) / Side::WIDTH;
     return min(max(left, 0), (int)Side::BOXES) * Side::BOX_BYTES;
@@ -150,7 +150,7 @@ VOX_INLINE void load_filter(const tiled_argument &args, const tile &t, int step,
     enum { TURNS = B::TRANSPOSED, BOXES = TURNS ? COLUMNS / B::WIDTH : 1 };
     const box b = box_of<A>(t, step, 0);
 #pragma unroll
-    for (int i = 0; i < S.fold * S.pieces * BOXES; i++) {
+    for (int i = 0; i < S.box_taps * S.pieces * BOXES; i++) {
         const int tap = b.tap + i / (S.pieces * BOXES) * axis<2>::TAP_STEP;
         const int column = t.column + i % BOXES * B::WIDTH;
         int at[5] = {TURNS ? column : b.channel, args.first_tap + tap * args.tap_step,

@@ -37,7 +37,7 @@ VOX_INLINE output_row row_of(const tiled_argument &args, const tile &t, int row)
 #pragma unroll
     for (int i = 0; i < 3; i++) {
         r.p.at[i] = r.p.at[i] * phases[i] + t.taps[i].phase;
-        if (phases[i] > 1 || (i == 2 && S.fold > 1)) r.exists &= r.p.at[i] < args.out_size[i];
+        if (phases[i] > 1 || (i == 2 && S.box_taps > 1)) r.exists &= r.p.at[i] < args.out_size[i];
     }
     return r;
 }

@@ -2,7 +2,7 @@
 #ifndef VOX_CUDA_CONV_TILED_TILE_CUH
 #define VOX_CUDA_CONV_TILED_TILE_CUH
 
-#include "cuda/conv/tiled/shape.cuh"
+#include "cuda/conv/tiled/argument.cuh"
 #include "cuda/device/element.cuh"
 
 constexpr tiled_shape S = {SHAPE};
@@ -76,7 +76,7 @@ struct span {
 };
 
 VOX_INLINE span span_of(const tiled_schedule &schedule, u32 number) {
-    enum { PITCH = GRADIENT ? S.depth : USEFUL_ROWS };
+    enum { PITCH = GRADIENT ? S.tile_k : USEFUL_ROWS };
     const u32 within = vox_take_digit(number, schedule.segment_spans) * PITCH;
     const u32 start = number * schedule.segment_pixels;
     return {number, within, start + within, start + schedule.segment_pixels};
@@ -130,9 +130,9 @@ VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
     t.pixels = span_of(schedule, t.row_tile);
     if (S.cluster > 1 && (u32)t.row_tile >= schedule.spans) t.pixels.end = 0;
     if (!GRADIENT) skip_empty_planes(args, t);
-    const u32 steps = GRADIENT
-                          ? schedule.spans
-                          : t.taps[0].count * t.taps[1].count * (t.taps[2].count / S.fold) * CHUNKS;
+    const u32 steps =
+        GRADIENT ? schedule.spans
+                 : t.taps[0].count * t.taps[1].count * (t.taps[2].count / S.box_taps) * CHUNKS;
     const u32 share =
         S.partial ? vox_quotient(steps + schedule.splits.value - 1, schedule.splits) : steps;
     t.begin = S.partial ? (int)(item * share) : 0;
@@ -207,11 +207,11 @@ VOX_INLINE u32 full_barrier(u32 stage) {
 /* Completes when every consumer has multiplied it. */
 VOX_INLINE u32 empty_barrier(u32 stage) { return full_barrier(TILED_MOST_STAGES + stage); }
 
-/* Completes when the other shift has started the last stage of a tile. */
-VOX_INLINE u32 shift_barrier(u32 shift) { return empty_barrier(TILED_MOST_STAGES + shift); }
+/* Completes when the other set has started the last stage of a tile. */
+VOX_INLINE u32 order_barrier(u32 set) { return empty_barrier(TILED_MOST_STAGES + set); }
 
 /* The first of the block's items in which a producer met a large f32 (pieces.cuh). Such a kernel
- * has one shift, so this takes the place of the second's barrier. */
-VOX_INLINE u32 *first_large_item() { return (u32 *)shared_pointer(shift_barrier(1)); }
+ * has one set, so this takes the place of the second's barrier. */
+VOX_INLINE u32 *first_large_item() { return (u32 *)shared_pointer(order_barrier(1)); }
 
 #endif

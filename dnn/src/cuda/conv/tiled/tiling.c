@@ -1,6 +1,4 @@
-#include "cuda/conv/tiled/tiling.h"
-
-#include <math.h>
+#include "cuda/conv/tiled/family.h"
 
 /* Registers: of four threads together, of one, and what each role needs beside its data. */
 enum {
@@ -33,22 +31,21 @@ static int box_width(int channels) {
     return width;
 }
 
-static void settle_accesses(const tiled_product *product, tiled_tiling *tiling) {
+static void settle_accesses(const tiled_job *job, tiled_tiling *tiling) {
     tiled_shape *shape = &tiling->shape;
     const int b_width = vox_lowest_bit(shape->tile_columns | 64);
-    const int a_width = product->gradient ? box_width(shape->channels) : shape->depth;
-    shape->a = tiled_reading(product, shape, false, a_width);
-    shape->b = product->gradient
-                   ? tiled_reading(product, shape, true, b_width)
-                   : (tiled_access){.mode = TILED_FILTER, .vector = 8, .width = b_width};
+    const int a_width = job->gradient ? box_width(shape->channels) : shape->tile_k;
+    shape->a = tiled_reading(job, shape, false, a_width);
+    shape->b = job->gradient ? tiled_reading(job, shape, true, b_width)
+                             : (tiled_access){.mode = TILED_FILTER, .vector = 8, .width = b_width};
     /* Narrow boxes spread a gather over all the producers' warps. */
-    if (product->gradient && shape->a.mode == TILED_GATHER) shape->a.width = LEAST_WIDTH;
+    if (job->gradient && shape->a.mode == TILED_GATHER) shape->a.width = LEAST_WIDTH;
     if (shape->b.mode == TILED_GATHER) shape->b.width = LEAST_WIDTH;
-    shape->out = tiled_writing(product, shape, &tiling->out);
+    shape->out = tiled_writing(job, shape, &tiling->out);
     shape->residual = (tiled_access){.mode = TILED_DIRECT, .vector = 1, .linear = 1};
-    if (product->conv.residual.dtype != VOX_ABSENT) shape->residual = tiled_adding(product, shape);
-    tiling->packs = !product->gradient &&
-                    (shape->pieces > 1 || shape->tf32 || !tiled_filter_is_readable(&product->b));
+    if (job->conv.residual.dtype != VOX_ABSENT) shape->residual = tiled_adding(job, shape);
+    tiling->packs =
+        !job->gradient && (shape->pieces > 1 || shape->tf32 || !tiled_filter_is_readable(&job->b));
 }
 
 /* Elements of one side that each thread of a team of that many warps holds while it loads. */
@@ -67,7 +64,7 @@ static bool settle_registers(tiled_shape *shape) {
     const int sums = shape->blocks * shape->tile_columns / 2;
     const int held = shape->pieces > 1 ? 2 * sums + SPARE_FOR_PIECES : sums;
     shape->producers = gathers ? 2 : 1;
-    const int consumers = shape->shifts * shape->consumers;
+    const int consumers = shape->sets * shape->consumers;
     const int warpgroups = consumers + shape->producers;
     const int even = (int)vox_min(REGISTERS / warpgroups / 8 * 8, MOST_REGISTERS);
     const int least_left = gathers  ? GATHERING_REGISTERS + 16
@@ -94,18 +91,18 @@ static bool settle_registers(tiled_shape *shape) {
 
 /* All blocks would fetch a small filter from the same few slices of L2, which cannot keep up. It
  * stays in shared memory if every tile takes the same steps through it. */
-static int resident_steps(const tiled_product *product, const tiled_shape *shape) {
-    if (product->gradient || shape->partial || shape->cluster > 1 || shape->taps[0] > 1 ||
-        product->phases > 1 || product->conv.groups > 1 || shape->columns > shape->tile_columns)
+static int resident_steps(const tiled_job *job, const tiled_shape *shape) {
+    if (job->gradient || shape->partial || shape->cluster > 1 || shape->taps[0] > 1 ||
+        job->phases > 1 || job->conv.groups > 1 || shape->columns > shape->tile_columns)
         return 0;
-    const int64_t steps = product->taps / shape->fold * vox_ceil_div(shape->channels, shape->depth);
+    const int64_t steps =
+        job->taps / shape->box_taps * vox_ceil_div(shape->channels, shape->tile_k);
     return steps <= MOST_RESIDENT_BYTES / TILED_STEP_BYTES(*shape) ? (int)steps : 0;
 }
 
-static bool settle_stages(const vox_device *device, const tiled_product *product,
-                          tiled_tiling *tiling) {
+static bool settle_stages(const vox_device *device, const tiled_job *job, tiled_tiling *tiling) {
     tiled_shape *shape = &tiling->shape;
-    shape->resident = resident_steps(product, shape);
+    shape->resident = resident_steps(job, shape);
     const int fixed = shape->resident * TILED_STEP_BYTES(*shape) + TILED_SLABS_BYTES(*shape) +
                       TILED_TERMS_BYTES(*shape) + BARRIER_BYTES;
     shape->stages = (int)vox_min(
@@ -114,7 +111,7 @@ static bool settle_stages(const vox_device *device, const tiled_product *product
     if (shape->producers > 1) shape->stages = (int)vox_min(shape->stages, MOST_GATHERED_STAGES);
     shape->stages -= shape->stages % shape->teams;
     tiling->launch = (vox_launch){
-        .threads = 128U * (unsigned)(shape->shifts * shape->consumers + shape->producers),
+        .threads = 128U * (unsigned)(shape->sets * shape->consumers + shape->producers),
         .shared_bytes = (unsigned)(shape->stages * TILED_STAGE_BYTES(*shape) + fixed),
         .overlaps_previous = true,
     };
@@ -123,43 +120,42 @@ static bool settle_stages(const vox_device *device, const tiled_product *product
 
 /* Where the planes that a tile reads outgrow L2, tiles at one place in successive planes run
  * together. */
-static int64_t planes_together(const vox_device *device, const tiled_product *product) {
-    const tiled_tensor *a = &product->a;
-    const int64_t bytes = a->pixels[2] * a->pixels[3] * a->channels * product->shape.taps[0] *
-                          (int64_t)vox_dtype_size(vox_input_dtype(product->problem));
-    const bool outgrows =
-        product->shape.taps[0] > 1 && bytes > (int64_t)device->info.cache_bytes / 4;
-    return outgrows && !product->gradient ? product->grid[0] * product->grid[1] : 1;
+static int64_t planes_together(const vox_device *device, const tiled_job *job) {
+    const tiled_tensor *a = &job->a;
+    const int64_t bytes = a->pixels[2] * a->pixels[3] * a->channels * job->shape.taps[0] *
+                          (int64_t)vox_dtype_size(vox_input_dtype(job->problem));
+    const bool outgrows = job->shape.taps[0] > 1 && bytes > (int64_t)device->info.cache_bytes / 4;
+    return outgrows && !job->gradient ? job->grid[0] * job->grid[1] : 1;
 }
 
-static bool settle_schedule(const vox_device *device, const tiled_product *product, int splits,
+static bool settle_schedule(const vox_device *device, const tiled_job *job, int splits,
                             tiled_tiling *tiling) {
     const tiled_shape *shape = &tiling->shape;
-    const int64_t *grid = product->grid, width = grid[3] + TILED_HALO(*shape);
+    const int64_t *grid = job->grid, width = grid[3] + TILED_HALO(*shape);
     if ((double)grid[0] * (double)grid[1] * (double)grid[2] * (double)width > MOST_COUNT)
         return false;
     const bool planar = shape->a.mode == TILED_PLANAR || shape->b.mode == TILED_PLANAR;
     const int64_t segments = planar ? grid[0] : 1;
     const int64_t segment_pixels = grid[0] / segments * grid[1] * grid[2] * width;
     const int64_t segment_spans = vox_ceil_div(
-        segment_pixels, product->gradient ? shape->depth : TILED_ROWS(*shape) - TILED_HALO(*shape));
-    const int64_t spans = segments * segment_spans, planes = planes_together(device, product);
-    const int64_t boxes = product->taps * vox_ceil_div(shape->channels, shape->a.width);
+        segment_pixels, job->gradient ? shape->tile_k : TILED_ROWS(*shape) - TILED_HALO(*shape));
+    const int64_t spans = segments * segment_spans, planes = planes_together(device, job);
+    const int64_t boxes = job->taps * vox_ceil_div(shape->channels, shape->a.width);
     const int64_t row_tiles =
-        product->gradient ? vox_ceil_div(boxes * shape->a.width, TILED_ROWS(*shape)) : spans;
+        job->gradient ? vox_ceil_div(boxes * shape->a.width, TILED_ROWS(*shape)) : spans;
     const int64_t plane_tiles = vox_ceil_div(row_tiles, planes * shape->cluster);
     const int64_t column_tiles = vox_ceil_div(shape->columns, shape->tile_columns);
-    const double items = (double)(column_tiles * product->conv.groups) * (double)product->phases *
+    const double items = (double)(column_tiles * job->conv.groups) * (double)job->phases *
                          (double)(planes * plane_tiles) * splits;
     if (items > MOST_COUNT || boxes * shape->a.width > MOST_COUNT) return false;
     tiling->tiles = (int64_t)items / splits * shape->cluster;
-    tiling->stages = product->gradient ? spans : boxes / shape->fold;
+    tiling->k_tiles = job->gradient ? spans : boxes / shape->box_taps;
     tiling->schedule = (tiled_schedule){
         .items = (unsigned)items,
         .column_tiles = vox_divisor_of(column_tiles),
         .planes = vox_divisor_of(planes),
         .plane_tiles = vox_divisor_of(plane_tiles),
-        .groups = vox_divisor_of(product->conv.groups),
+        .groups = vox_divisor_of(job->conv.groups),
         .splits = vox_divisor_of(splits),
         .grid = {vox_divisor_of(grid[1]), vox_divisor_of(grid[2]), vox_divisor_of(width)},
         .segment_spans = vox_divisor_of(segment_spans),
@@ -177,13 +173,13 @@ static bool share_a_factor(int64_t a, int64_t b) {
 
 /* Phases, and planes beside padding, differ in length. Each block meets all of them in turn if
  * their number and that of the blocks have no factor in common. */
-static unsigned cluster_count(const vox_device *device, const tiled_product *product,
+static unsigned cluster_count(const vox_device *device, const tiled_job *job,
                               const tiled_tiling *tiling) {
     const tiled_schedule *schedule = &tiling->schedule;
     int64_t blocks = device->info.processors / tiling->shape.cluster;
     if (schedule->items <= blocks) return schedule->items;
-    const bool skips = product->lower[0] < 0 && schedule->planes.value > 1;
-    const int64_t period = product->phases * (skips ? schedule->planes.value : 1);
+    const bool skips = job->lower[0] < 0 && schedule->planes.value > 1;
+    const int64_t period = job->phases * (skips ? schedule->planes.value : 1);
     while (period > 1 && share_a_factor(blocks, period * schedule->column_tiles.value)) blocks--;
     return (unsigned)blocks;
 }
@@ -191,53 +187,53 @@ static unsigned cluster_count(const vox_device *device, const tiled_product *pro
 /* The tensor core truncates, which loses about 2^-25 of a sum with each instruction. A chain ends
  * before that rivals the output's own rounding, or the error of a plain f32 sum of all the terms.
  */
-static int64_t longest_chain(const tiled_product *product, const tiled_tiling *tiling) {
+static int64_t longest_chain(const tiled_job *job, const tiled_tiling *tiling) {
     const tiled_shape *shape = &tiling->shape;
-    const vox_dtype dtype = product->problem->operand[vox_problem_output(product->problem)].dtype;
-    const int stage_terms = shape->depth * shape->fold;
-    if (shape->pieces > 1) return tiling->stages;
+    const vox_dtype dtype = job->problem->operand[vox_problem_output(job->problem)].dtype;
+    const int stage_terms = shape->tile_k * shape->box_taps;
+    if (shape->pieces > 1) return tiling->k_tiles;
     const double rounding = dtype == VOX_BF16                 ? 16384
                             : dtype == VOX_F16 || shape->tf32 ? 4096
                                                               : 1024;
-    const double instructions = fmax(rounding, 2 * sqrt((double)tiling->stages * stage_terms));
+    const double instructions = fmax(rounding, 2 * sqrt((double)tiling->k_tiles * stage_terms));
     return vox_max((int64_t)instructions * 32 / TILED_TERM_BYTES(*shape) / stage_terms, 1);
 }
 
-bool tiled_settle(const vox_device *device, const tiled_product *product,
-                  const tiled_choice *choice, tiled_tiling *tiling) {
-    *tiling = (tiled_tiling){.shape = product->shape, .out = product->out};
+bool tiled_settle(const vox_device *device, const tiled_job *job, const tiled_choice *choice,
+                  tiled_tiling *tiling) {
+    *tiling = (tiled_tiling){.shape = job->shape, .out = job->out};
     tiled_shape *shape = &tiling->shape;
-    shape->shifts = choice->shifts;
-    shape->consumers = choice->rows > 64 ? 2 / choice->shifts : 1;
+    shape->sets = choice->sets;
+    shape->consumers = choice->rows > 64 ? 2 / choice->sets : 1;
     shape->blocks = choice->rows / 64 / shape->consumers;
     if (TILED_ROWS(*shape) != choice->rows || shape->blocks > MOST_BLOCKS) return false;
     shape->tile_columns = choice->columns;
-    shape->depth = choice->depth;
-    shape->fold = choice->fold;
+    shape->tile_k = choice->tile_k;
+    shape->box_taps = choice->box_taps;
     shape->pieces = choice->pieces;
-    shape->tf32 = choice->pieces == 1 && vox_input_dtype(product->problem) == VOX_F32;
+    shape->tf32 = choice->pieces == 1 && vox_input_dtype(job->problem) == VOX_F32;
     shape->cluster = choice->cluster;
-    if (TILED_TERM_BYTES(*shape) * shape->depth > MOST_LINE_BYTES) return false;
+    if (TILED_TERM_BYTES(*shape) * shape->tile_k > MOST_LINE_BYTES) return false;
     shape->partial = choice->splits > 1;
     tiling->reduces =
-        shape->partial || (vox_problem_features(product->problem) & VOX_FEATURE_BIAS_GRADIENT);
-    shape->has_terms = !tiling->reduces && (product->conv.bias.dtype || product->conv.scale.dtype);
-    if ((int64_t)(shape->fold - 1) * shape->dilation[2] > MOST_HALO) return false;
+        shape->partial || (vox_problem_features(job->problem) & VOX_FEATURE_BIAS_GRADIENT);
+    shape->has_terms = !tiling->reduces && (job->conv.bias.dtype || job->conv.scale.dtype);
+    if ((int64_t)(shape->box_taps - 1) * shape->dilation[2] > MOST_HALO) return false;
     if (tiling->reduces)
-        tiling->partials = tiled_partials(product, shape->partial ? choice->splits : 0);
+        tiling->partials = tiled_partials(job, shape->partial ? choice->splits : 0);
     tiling->partials.recomputes = shape->partial && shape->pieces == 3;
-    if (shape->partial) tiling->out = tiled_partial_tensor(product, &tiling->partials);
-    settle_accesses(product, tiling);
+    if (shape->partial) tiling->out = tiled_partial_tensor(job, &tiling->partials);
+    settle_accesses(job, tiling);
     const int b = shape->b.mode;
     const bool shares =
         (b == TILED_FILTER || b == TILED_FLAT || b == TILED_PLANAR) && device->info.processors > 1;
     if (shape->cluster > 1 && !shares) return false;
-    if (!settle_registers(shape) || !settle_stages(device, product, tiling) ||
-        !settle_schedule(device, product, choice->splits, tiling))
+    if (!settle_registers(shape) || !settle_stages(device, job, tiling) ||
+        !settle_schedule(device, job, choice->splits, tiling))
         return false;
-    if (shape->shifts > 1 && shape->pieces > 1) return false; /* short chains need company */
-    tiling->least_splits = vox_ceil_div(tiling->stages, longest_chain(product, tiling));
+    if (shape->sets > 1 && shape->pieces > 1) return false; /* short chains need company */
+    tiling->least_splits = vox_ceil_div(tiling->k_tiles, longest_chain(job, tiling));
     tiling->launch.cluster[0] = (unsigned)shape->cluster;
-    tiling->launch.grid[0] = cluster_count(device, product, tiling) * tiling->launch.cluster[0];
+    tiling->launch.grid[0] = cluster_count(device, job, tiling) * tiling->launch.cluster[0];
     return true;
 }

@@ -1,13 +1,38 @@
-/* From a choice of tiling to all that the rolling kernel needs. */
-#ifndef VOX_CUDA_CONV_ROLLING_TILING_H
-#define VOX_CUDA_CONV_ROLLING_TILING_H
+/* From a choice of tiling to all that the rolling kernel needs, and what that costs. */
+#ifndef VOX_CUDA_CONV_ROLLING_FAMILY_H
+#define VOX_CUDA_CONV_ROLLING_FAMILY_H
 
-#include "cuda/conv/rolling/shape.cuh"
+#include "cuda/conv/rolling/argument.cuh"
 #include "cuda/device/stage.h"
-#include "ops/conv/conv.h"
+#include "cuda/frame/frame.h"
 
-/* shape.cuh and stage.cuh explain the fields. */
-typedef struct rolling_choice {
+/* A least-squares fit to some 950 timings of 3D layers and their tilings on an H100. */
+typedef struct rolling_fit {
+    /* Tensor cores and their operands, against the peak. */
+    double product, operand;
+    /* Cycles of shared memory and L1. */
+    double line, store_line, store_sector, deposit;
+    /* Cycles of a scheduler. */
+    double stage_issue, copy_issue, load_issue, unit_issue, store_issue, sum_issue, item_issue,
+        aim_issue, finish_issue, product_issue;
+    /* Cycles of the path to L2. A shared sector or line is one that a tile writes in part. */
+    double read_sector, read_line, scattered_copy, line_in_flight, write_sector, write_line,
+        shared_sector, shared_line;
+    /* A warpgroup's chain: cycles for each stage, and factors on the units' cycles. */
+    double stage_latency, load_latency, issue_latency, tensor_latency, shared_latency,
+        cache_latency;
+    /* Factors on the operands' bytes and the windows' bytes. */
+    double memory, reread;
+    /* The powers of the soft maxima. */
+    double unit_softness, softness;
+    /* Cycles before the first step. */
+    double start, packed_start, packed_byte, pack_unit, pack_round;
+} rolling_fit;
+
+extern const vox_fitted rolling_fitted;
+
+/* argument.cuh and stage.cuh explain the fields. */
+typedef struct VOX_STORED rolling_choice {
     int16_t pieces, fold, cell_rows, cell_columns, bundle, channels; /* these settle the product */
     int16_t parts, patches, stacks, vector, warpgroups, stages, packed, planar, swizzle;
     int16_t held; /* loads pass through registers even where they need not */
@@ -16,6 +41,7 @@ typedef struct rolling_choice {
 /* A problem as the kernel sees it. Where depth is idle, the samples take its place. */
 typedef struct rolling_job {
     const vox_device *device;
+    const rolling_fit *fit;
     vox_problem problem;
     vox_role source, output;
     int source_channels, output_channels; /* per group */
@@ -64,5 +90,10 @@ static inline int rolling_sums(const rolling_shape *s) {
 static inline int rolling_step_outputs(const rolling_shape *s) {
     return s->depth.outputs * s->patches * s->stacks * 2 * s->values;
 }
+
+/* Settles the walk that ends soonest, and gives its time. Infinite if it has too many items. */
+double rolling_seconds(const rolling_job *job, rolling_tiling *tiling);
+
+void rolling_search(vox_offers *offers);
 
 #endif

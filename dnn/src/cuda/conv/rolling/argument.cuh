@@ -4,8 +4,8 @@
  * matrix product is a cell: a few adjacent outputs, which all meet one window of the source. A
  * column is a place in the cell, a channel, and a slot: one of the output planes that a source
  * plane feeds. So strides, the data gradient and few channels differ only in the packed filter. */
-#ifndef VOX_CUDA_CONV_ROLLING_SHAPE_CUH
-#define VOX_CUDA_CONV_ROLLING_SHAPE_CUH
+#ifndef VOX_CUDA_CONV_ROLLING_ARGUMENT_CUH
+#define VOX_CUDA_CONV_ROLLING_ARGUMENT_CUH
 
 #include "cuda/device/divisor.cuh"
 #include "ops/conv/conv.cuh"

@@ -1,7 +1,5 @@
 /* A problem as a matrix product: its sizes, and how its matrices lie in memory. */
-#include <stdlib.h>
-
-#include "cuda/conv/inplace_matmul/design.h"
+#include "cuda/conv/inplace_matmul/family.h"
 #include "ops/conv/multiplier.h"
 
 enum { BATCH, CHANNEL, DEPTH, HEIGHT, WIDTH, END = -1 };
@@ -11,10 +9,11 @@ static const int64_t NARROW_LIMIT = INT32_MAX - (1 << 20);
 
 static int engine_of(const vox_device *device, const vox_problem *problem) {
     if (problem->multiplier)
-        return problem->multiplier->is_mitchell && device->info.sm >= 80 ? VOX_ENGINE_MITCHELL
-                                                                         : VOX_ENGINE_TABLE;
-    return device->info.sm >= 80 && vox_input_dtype(problem) != VOX_F32 ? VOX_ENGINE_MMA
-                                                                        : VOX_ENGINE_FMA;
+        return problem->multiplier->is_mitchell && vox_gpu_has(device, VOX_GPU_MMA)
+                   ? VOX_ENGINE_MITCHELL
+                   : VOX_ENGINE_TABLE;
+    return vox_gpu_has(device, VOX_GPU_MMA) && vox_input_dtype(problem) != VOX_F32 ? VOX_ENGINE_MMA
+                                                                                   : VOX_ENGINE_FMA;
 }
 
 /* The most elements that one access can take along an index that runs through `axes`, the first
@@ -64,69 +63,67 @@ static bool is_pointwise(const vox_conv *conv) {
     return true;
 }
 
-static vox_matmul_access image_access(const vox_matmul_shape *shape, vox_role role) {
-    const vox_problem *problem = shape->problem;
-    vox_matmul_access access = {shape->channels_innermost != (problem->pass == VOX_BACKWARD_FILTER),
-                                1};
-    if (shape->channels_innermost)
+static matmul_access image_access(const matmul_job *job, vox_role role) {
+    const vox_problem *problem = job->problem;
+    matmul_access access = {job->channels_innermost != (problem->pass == VOX_BACKWARD_FILTER), 1};
+    if (job->channels_innermost)
         access.vector = vector_along(problem, role, channels);
-    else if (is_pointwise(&shape->argument.conv))
+    else if (is_pointwise(&job->argument.conv))
         access.vector = vector_along(problem, role, pixels);
     if (vox_frame_count(problem) > 0)
         access.vector = (int)vox_min(access.vector, vector_along(problem, VOX_FRAMES, channels));
-    const bool strided = !shape->channels_innermost && problem->pass != VOX_BACKWARD_DATA;
-    access.step = shape->channels_innermost ? step_along(problem, role, channels)
-                                            : step_along(problem, role, pixels);
+    const bool strided = !job->channels_innermost && problem->pass != VOX_BACKWARD_DATA;
+    access.step = job->channels_innermost ? step_along(problem, role, channels)
+                                          : step_along(problem, role, pixels);
     if (strided && access.step < INT32_MAX) access.step *= problem->stride[2];
     return access;
 }
 
-static vox_matmul_access factor_access(const vox_matmul_shape *shape) {
-    const vox_problem *problem = shape->problem;
+static matmul_access factor_access(const matmul_job *job) {
+    const vox_problem *problem = job->problem;
     const vox_pass pass = problem->pass;
     const vox_role role = pass == VOX_BACKWARD_FILTER ? VOX_Y : VOX_W;
     const int summed = pass == VOX_FORWARD ? CHANNEL : BATCH;
     const int channel_first[] = {summed, WIDTH, HEIGHT, DEPTH, END},
               taps_first[] = {WIDTH, HEIGHT, DEPTH, summed, END};
-    const int *terms = role == VOX_Y               ? pixels
-                       : shape->channels_innermost ? channel_first
-                                                   : taps_first;
+    const int *terms = role == VOX_Y             ? pixels
+                       : job->channels_innermost ? channel_first
+                                                 : taps_first;
     const int *columns = pass == VOX_FORWARD ? filters : channels;
     if (step_along(problem, role, columns) < step_along(problem, role, terms))
-        return (vox_matmul_access){false, vector_along(problem, role, columns),
-                                   step_along(problem, role, columns)};
+        return (matmul_access){false, vector_along(problem, role, columns),
+                               step_along(problem, role, columns)};
     /* A data gradient may skip taps. */
-    return (vox_matmul_access){true,
-                               pass == VOX_BACKWARD_DATA ? 1 : vector_along(problem, role, terms),
-                               step_along(problem, role, terms)};
+    return (matmul_access){true, pass == VOX_BACKWARD_DATA ? 1 : vector_along(problem, role, terms),
+                           step_along(problem, role, terms)};
 }
 
-static void set_sizes(vox_matmul_shape *shape) {
-    vox_matmul_argument *a = &shape->argument;
+static void set_sizes(matmul_job *job) {
+    matmul_argument *a = &job->argument;
     const vox_conv *conv = &a->conv;
     const bool backward = conv->pass == VOX_BACKWARD_DATA;
     int64_t pixel_count = conv->batch, taps = backward ? conv->k : conv->c;
-    shape->mean_terms = (double)taps;
-    shape->phases = 1;
+    job->mean_terms = (double)taps;
+    job->phases = 1;
     for (int axis = 0; axis < 3; axis++) {
         const int stride = backward ? conv->stride[axis] : 1;
         a->phases[axis] = (int)vox_min(stride, vox_max(conv->in[axis], 1));
         a->pixels[axis] = backward ? (int)vox_ceil_div(conv->in[axis], stride) : conv->out[axis];
         pixel_count *= a->pixels[axis];
-        shape->phases *= a->phases[axis];
+        job->phases *= a->phases[axis];
         taps *= vox_ceil_div(conv->taps[axis],
                              stride / vox_common_divisor(stride, conv->dilation[axis]));
-        shape->mean_terms *= (double)conv->taps[axis] / stride;
+        job->mean_terms *= (double)conv->taps[axis] / stride;
     }
     a->columns = backward ? conv->c : conv->k;
     a->rows = conv->pass == VOX_BACKWARD_FILTER ? taps : pixel_count;
-    shape->terms = conv->pass == VOX_BACKWARD_FILTER ? pixel_count : taps;
-    if (!backward) shape->mean_terms = (double)shape->terms;
+    job->terms = conv->pass == VOX_BACKWARD_FILTER ? pixel_count : taps;
+    if (!backward) job->mean_terms = (double)job->terms;
 }
 
-static bool is_wide(const vox_matmul_shape *shape) {
-    const vox_problem *problem = shape->problem;
-    bool wide = shape->terms > NARROW_LIMIT;
+static bool is_wide(const matmul_job *job) {
+    const vox_problem *problem = job->problem;
+    bool wide = job->terms > NARROW_LIMIT;
     for (vox_role role = VOX_X; role <= VOX_FRAMES; role++) {
         const vox_tensor *tensor = &problem->operand[role];
         if (vox_tensor_is_empty(tensor)) continue;
@@ -137,11 +134,12 @@ static bool is_wide(const vox_matmul_shape *shape) {
     return wide;
 }
 
-vox_matmul_shape vox_matmul_shape_of(const vox_device *device, const vox_problem *problem) {
+matmul_job matmul_job_of(const vox_device *device, const vox_problem *problem) {
     const vox_role image = problem->pass == VOX_BACKWARD_DATA ? VOX_Y : VOX_X;
-    vox_matmul_shape shape = {
+    matmul_job job = {
         .problem = problem,
         .device = device,
+        .fit = vox_fitted_row(&matmul_fitted, device),
         .argument = {.conv = vox_conv_of(problem)},
         .engine = engine_of(device, problem),
         .element_bytes = (int)vox_dtype_size(vox_input_dtype(problem)),
@@ -149,18 +147,17 @@ vox_matmul_shape vox_matmul_shape_of(const vox_device *device, const vox_problem
         .target_along_rows = problem->pass == VOX_BACKWARD_FILTER ||
                              !has_channels_innermost(problem, vox_problem_output(problem)),
     };
-    shape.scatters =
-        problem->pass == VOX_BACKWARD_FILTER &&
-        shape.channels_innermost != has_channels_innermost(problem, VOX_W) &&
-        vox_tensor_elements(&problem->operand[VOX_W]) >
-            problem->operand[VOX_W].size[BATCH] * problem->operand[VOX_W].size[CHANNEL];
-    set_sizes(&shape);
-    shape.wide = is_wide(&shape);
-    shape.image = image_access(&shape, image);
-    shape.factor = factor_access(&shape);
-    if (!VOX_READS_EITHER_ORDER(shape.engine)) {
-        if (shape.image.along_terms) shape.image.vector = 1;
-        if (shape.factor.along_terms) shape.factor.vector = 1;
+    job.scatters = problem->pass == VOX_BACKWARD_FILTER &&
+                   job.channels_innermost != has_channels_innermost(problem, VOX_W) &&
+                   vox_tensor_elements(&problem->operand[VOX_W]) >
+                       problem->operand[VOX_W].size[BATCH] * problem->operand[VOX_W].size[CHANNEL];
+    set_sizes(&job);
+    job.wide = is_wide(&job);
+    job.image = image_access(&job, image);
+    job.factor = factor_access(&job);
+    if (!VOX_READS_EITHER_ORDER(job.engine)) {
+        if (job.image.along_terms) job.image.vector = 1;
+        if (job.factor.along_terms) job.factor.vector = 1;
     }
-    return shape;
+    return job;
 }

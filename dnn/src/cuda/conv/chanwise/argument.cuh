@@ -1,7 +1,7 @@
 /* What the host hands to the channel-wise kernels. The shape of a block is a run-time argument, so
  * that it can fit any volume without another compilation. */
-#ifndef VOX_CUDA_CONV_CHANWISE_ARGUMENTS_CUH
-#define VOX_CUDA_CONV_CHANWISE_ARGUMENTS_CUH
+#ifndef VOX_CUDA_CONV_CHANWISE_ARGUMENT_CUH
+#define VOX_CUDA_CONV_CHANWISE_ARGUMENT_CUH
 
 #include "cuda/conv/chanwise/axis.cuh"
 #include "cuda/device/divisor.cuh"
@@ -27,7 +27,7 @@ typedef struct chanwise_tile {
     int planar, planar_channel_pitch, planar_row_pitch;
 } chanwise_tile;
 
-typedef struct chanwise_arguments {
+typedef struct chanwise_argument {
     tensor_map source_map, gradient_map;
     vox_conv conv;
     chanwise_tile source, gradient;
@@ -44,6 +44,6 @@ typedef struct chanwise_arguments {
     int barriers;                         /* one for each stage, where copies are in bulk */
     void *sums; /* the filter gradient's slices: [slice][channel][tap], then [slice][channel] */
     long long bias_offset;
-} chanwise_arguments;
+} chanwise_argument;
 
 #endif

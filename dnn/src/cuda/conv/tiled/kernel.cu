@@ -1,11 +1,11 @@
-/* A tiled implicit GEMM on Hopper's tensor cores (shape.cuh). Each block stays on its
+/* A tiled implicit GEMM on Hopper's tensor cores (argument.cuh). Each block stays on its
  * multiprocessor and walks the work items. Producer warpgroups fill a ring of stages, running ahead
  * into the next tile, and each consumer warpgroup multiplies and stores its own rows. */
 #include "cuda/conv/tiled/load.cuh"
 #include "cuda/conv/tiled/store.cuh"
 
 enum {
-    CONSUMERS = S.shifts * S.consumers,
+    CONSUMERS = S.sets * S.consumers,
     THREADS = 128 * (CONSUMERS + S.producers),
     HELD = S.blocks * SUMS,
 };
@@ -15,9 +15,9 @@ VOX_INLINE void multiply(float *sums, u32 stage, int step, int consumer, int a_p
     const u32 a = stage_address(stage) + consumer * (A_BYTES / S.consumers) + a_piece * A_BYTES;
     const u32 b = b_address(stage, step) + b_piece * B_BYTES;
 #pragma unroll
-    for (int tap = 0; tap < S.fold; tap++)
+    for (int tap = 0; tap < S.box_taps; tap++)
 #pragma unroll
-        for (int term = 0; term < S.depth; term += 32 / TERM_BYTES)
+        for (int term = 0; term < S.tile_k; term += 32 / TERM_BYTES)
 #pragma unroll
             for (int block = 0; block < S.blocks; block++)
                 wgmma<COLUMNS, A::TRANSPOSED, B::TRANSPOSED>(
@@ -47,7 +47,7 @@ VOX_INLINE void release_stage(u32 stage) {
 }
 
 /* 16-bit data and TF32: one chain in the tensor core, with a stage always in flight. */
-VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consumer, int shift) {
+VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consumer, int set) {
     u32 previous = 0;
 #pragma unroll 1
     for (int step = t.begin; step < t.end; step++, r.advance()) {
@@ -56,7 +56,7 @@ VOX_INLINE void sum_in_one_chain(float *sums, const tile &t, ring &r, int consum
         if (step > t.begin) release_stage(previous);
         previous = r.stage;
     }
-    if (S.shifts > 1 && threadIdx.x % 32 == 0) mbarrier_arrive(shift_barrier(1 - shift));
+    if (S.sets > 1 && threadIdx.x % 32 == 0) mbarrier_arrive(order_barrier(1 - set));
     wgmma_wait<0>();
     pin<HELD>(sums);
     if (t.begin < t.end) release_stage(previous);
@@ -88,7 +88,7 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
 }
 
 VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
-    const int consumer = warpgroup % S.consumers, shift = warpgroup / S.consumers;
+    const int consumer = warpgroup % S.consumers, set = warpgroup / S.consumers;
     ring r;
     tile_terms terms = {warpgroup};
     u32 count = 0; /* of the block's tiles so far */
@@ -96,16 +96,16 @@ VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
          item += gridDim.x / S.cluster) {
         const tile t = tile_of(args, item);
         if (!t.exists) continue;
-        if (S.shifts > 1 && count++ % 2 != (u32)shift) {
+        if (S.sets > 1 && count++ % 2 != (u32)set) {
             r.skip(max(t.end - t.begin, 0));
             continue;
         }
         if (PREFETCHES) prefetch_residual(args, t, 64 * S.blocks * consumer);
         terms.update(args, t);
         float sums[HELD] = {};
-        if (S.shifts > 1) mbarrier_wait(shift_barrier(shift), ~count >> 1 & 1);
+        if (S.sets > 1) mbarrier_wait(order_barrier(set), ~count >> 1 & 1);
         if constexpr (S.pieces == 1)
-            sum_in_one_chain(sums, t, r, consumer, shift);
+            sum_in_one_chain(sums, t, r, consumer, set);
         else
             sum_in_short_chains(sums, t, r, consumer);
         store_tile(args, t, sums, warpgroup, terms.staged());
@@ -118,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     if (threadIdx.x < S.stages) {
         mbarrier_init(full_barrier(threadIdx.x), FULL_ARRIVALS);
         mbarrier_init(empty_barrier(threadIdx.x), 4 * S.consumers * S.cluster);
-        if (threadIdx.x < S.shifts) mbarrier_init(shift_barrier(threadIdx.x), 4 * S.consumers);
+        if (threadIdx.x < S.sets) mbarrier_init(order_barrier(threadIdx.x), 4 * S.consumers);
         fence_async_proxy();
     }
     if (threadIdx.x == 32 && S.pieces == 3) *first_large_item() = ~0u;

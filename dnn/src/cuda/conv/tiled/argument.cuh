@@ -9,8 +9,8 @@
  *
  * A supplies the rows and B the columns. Where windows need no padding, the taps may instead be
  * digits of the channel index, which leaves a product with one tap. */
-#ifndef VOX_CUDA_CONV_TILED_SHAPE_CUH
-#define VOX_CUDA_CONV_TILED_SHAPE_CUH
+#ifndef VOX_CUDA_CONV_TILED_ARGUMENT_CUH
+#define VOX_CUDA_CONV_TILED_ARGUMENT_CUH
 
 #include "cuda/device/divisor.cuh"
 #include "cuda/device/tensor_map.cuh"
@@ -53,12 +53,12 @@ typedef struct tiled_shape {
     /* A channel of x is a number whose digits, lowest first, step along these axes of x. */
     int radix[TILED_DIGITS], digit_axis[TILED_DIGITS];
     int consumers, blocks; /* warpgroups that multiply a tile, and blocks of 64 rows in each */
-    int shifts; /* 2: two sets of consumers take tiles in turn, so one stores as one multiplies */
+    int sets; /* of consumers. 2 is ping-pong: one stores its tile as the other multiplies */
     int tile_columns;
-    int depth;  /* of the reduction in one stage */
-    int fold;   /* taps along the width that share one box of A, each at its own first row */
-    int pieces; /* 1, or the 2 or 3 bf16 pieces of an f32 */
-    int tf32;   /* f32 is rounded to TF32 instead, in one piece */
+    int tile_k;   /* the terms of the reduction in one stage */
+    int box_taps; /* taps along the width that share one box of A, each at its own first row */
+    int pieces;   /* 1, or the 2 or 3 bf16 pieces of an f32 */
+    int tf32;     /* f32 is rounded to TF32 instead, in one piece */
     int stages;
     int resident;         /* the steps of a filter that stays in shared memory, if it does */
     int producers, teams; /* warpgroups that load, and the teams in which they take turns */
@@ -106,31 +106,30 @@ typedef struct tiled_argument {
 
 #define TILED_ROWS(shape) (64 * (shape).consumers * (shape).blocks)
 
-/* The last rows of a folded box only serve later taps, and give no output. */
-#define TILED_HALO(shape) (((shape).fold - 1) * (shape).dilation[2])
+/* The last rows of a box with several taps only serve later taps, and give no output. */
+#define TILED_HALO(shape) (((shape).box_taps - 1) * (shape).dilation[2])
 
 /* What one TMA instruction takes of a box's pixels, unless it is TILED_IM2COL. */
 #define TILED_BOX_PIXELS(mode, pixels)                                                             \
     ((mode) == TILED_PLANAR ? 64 : (pixels) > 256 ? 128 : (pixels))
 
 #define TILED_TERM_BYTES(shape) ((shape).tf32 ? 4 : 2)
-#define TILED_A_BYTES(shape) (TILED_TERM_BYTES(shape) * TILED_ROWS(shape) * (shape).depth)
-#define TILED_B_BYTES(shape) (TILED_TERM_BYTES(shape) * (shape).tile_columns * (shape).depth)
+#define TILED_A_BYTES(shape) (TILED_TERM_BYTES(shape) * TILED_ROWS(shape) * (shape).tile_k)
+#define TILED_B_BYTES(shape) (TILED_TERM_BYTES(shape) * (shape).tile_columns * (shape).tile_k)
 
-/* A step of B is its pieces for each folded tap. A stage holds A's pieces and then a step of B,
- * unless all of those are resident, after the stages. Folded taps read up to 16 lines past A. */
+/* A step of B is its pieces for each of a box's taps. A stage holds A's pieces and then a step of
+ * B, unless all of those are resident, after the stages. Later taps read up to 16 lines past A. */
 #define TILED_STEP_BYTES(shape)                                                                    \
-    (((shape).pieces * (shape).fold * TILED_B_BYTES(shape) + 1023) / 1024 * 1024)
+    (((shape).pieces * (shape).box_taps * TILED_B_BYTES(shape) + 1023) / 1024 * 1024)
 #define TILED_STAGE_BYTES(shape)                                                                   \
     ((shape).pieces * TILED_A_BYTES(shape) +                                                       \
-     ((shape).resident ? 2048 * ((shape).fold > 1) : TILED_STEP_BYTES(shape)))
+     ((shape).resident ? 2048 * ((shape).box_taps > 1) : TILED_STEP_BYTES(shape)))
 
 /* Then come a slab of output for each consumer, the scales and biases of each one's columns, two
- * barriers for each stage and one for each shift. */
+ * barriers for each stage and one for each set. */
 #define TILED_TERMS_BYTES(shape)                                                                   \
-    ((shape).has_terms * (shape).shifts * (shape).consumers * 8 * (shape).tile_columns)
+    ((shape).has_terms * (shape).sets * (shape).consumers * 8 * (shape).tile_columns)
 #define TILED_SLABS_BYTES(shape)                                                                   \
-    ((shape).out.mode == TILED_DIRECT ? 1024                                                       \
-                                      : (shape).shifts * (shape).consumers * TILED_SLAB_BYTES)
+    ((shape).out.mode == TILED_DIRECT ? 1024 : (shape).sets * (shape).consumers * TILED_SLAB_BYTES)
 
 #endif

@@ -1,7 +1,7 @@
 /* The forward pass and the data gradient on Hopper's tensor cores, with a slice of the filter
- * resident in shared memory (shape.cuh). Each warpgroup walks its own tile along depth, stages each
- * source plane once, and adds it to all the output planes that it feeds, whose sums roll. While
- * one warpgroup loads and stores, the others keep the tensor cores busy. */
+ * resident in shared memory (argument.cuh). Each warpgroup walks its own tile along depth, stages
+ * each source plane once, and adds it to all the output planes that it feeds, whose sums roll.
+ * While one warpgroup loads and stores, the others keep the tensor cores busy. */
 #include "cuda/conv/rolling/defuse.cuh"
 #include "cuda/conv/rolling/feed.cuh"
 #include "cuda/conv/rolling/filter.cuh"
