@@ -40,6 +40,13 @@
 ALGORITHMS(DECLARE_FAMILY, DECLARE_OTHER)
 const vox_algorithm *const vox_cuda_algorithms[] = {ALGORITHMS(LIST_FAMILY, LIST_OTHER) NULL};
 
+const vox_family *vox_family_of(const vox_algorithm *algorithm) {
+    for (const vox_algorithm *const *own = vox_cuda_algorithms; *own; own++)
+        if ((*own)->run == vox_program_run && (*own)->offer == algorithm->offer)
+            return (const vox_family *)*own;
+    return NULL;
+}
+
 static const double REACHED_BANDWIDTH = 0.895; /* of the memory bus's peak, on an H100 */
 static const double LAUNCH_SECONDS = 2.5e-6;
 

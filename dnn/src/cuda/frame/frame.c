@@ -4,9 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "planner/plan.h"
-#include "planner/query.h"
-
 bool vox_refuses_unless(vox_query *query, bool holds, const char *format, ...) {
     if (holds) return false;
     char reason[256];
@@ -26,7 +23,7 @@ void vox_name_variant(vox_variant *variant, const char *format, ...) {
 }
 
 static vox_variant variant_of(const vox_offers *offers, const void *choice, double seconds) {
-    const vox_family *family = vox_family_of(offers->query->algorithm);
+    const vox_family *family = offers->family;
     vox_variant variant = {.attributes = VOX_REPRODUCIBLE, .seconds = seconds};
     if (offers->pieces == 2) variant.attributes |= VOX_REDUCED_PRECISION;
     memcpy(variant.choice, choice, family->choice_size);
@@ -65,8 +62,7 @@ static void search(const vox_family *family, vox_offers *offers, int pieces) {
     if (owes_plain) offer(offers, plain);
 }
 
-void vox_family_offer(vox_query *query, const vox_problem *problem) {
-    const vox_family *family = vox_family_of(query->algorithm);
+void vox_family_offer(const vox_family *family, vox_query *query, const vox_problem *problem) {
     const vox_dtype dtype = vox_input_dtype(problem);
     const bool folds = problem->pass == VOX_BACKWARD_DATA &&
                        vox_problem_features(problem) & VOX_FEATURE_PADDING_MODES;
@@ -79,15 +75,15 @@ void vox_family_offer(vox_query *query, const vox_problem *problem) {
         vox_refuses_unless(query, !vox_tensor_is_empty(&problem->operand[VOX_X]),
                            "needs an x that is not empty"))
         return;
-    vox_offers offers = {vox_query_device(query), problem, .query = query};
+    vox_offers offers = {vox_query_device(query), problem, .family = family, .query = query};
     const bool splits = family->splits_f32 && dtype == VOX_F32;
     search(family, &offers, splits ? 3 : 1);
     if (splits && vox_query_wants(query, VOX_REDUCED_PRECISION)) search(family, &offers, 2);
     if (!offers.count && family->misfit) vox_refuse(query, "%s", family->misfit);
 }
 
-vox_status vox_family_prepare(vox_plan *plan, const vox_variant *variant, void *state) {
-    const vox_family *family = vox_family_of(plan->algorithm);
+vox_status vox_family_prepare(const vox_family *family, vox_plan *plan, const vox_variant *variant,
+                              void *state) {
     vox_program *program = state;
     program->argument_size = family->argument_size;
     family->prepare(vox_plan_device(plan), vox_plan_problem(plan), variant->choice, program);

@@ -14,6 +14,7 @@ typedef struct vox_offers {
     const vox_problem *problem;
     int pieces; /* 1, or where f32 is split: 3 for its full precision, and 2 for less */
     int count;  /* of the variants offered so far */
+    const struct vox_family *family;
     vox_query *query;
     /* Beside the cheapest of all, the cheapest plain one is offered: the family's answer to a
      * caller who allows no workspace, say. */
@@ -46,26 +47,28 @@ typedef struct vox_family {
 /* The size of a type, which does not compile if it is above `most`. */
 #define VOX_SIZE_WITHIN(type, most) sizeof(char[sizeof(type) <= (most) ? (int)sizeof(type) : -1])
 
-#define VOX_FAMILY(its_name, its_passes, its_features, choice_type, argument_type)                 \
-    .algorithm = {sizeof(vox_algorithm),                                                           \
-                  .name = (its_name),                                                              \
-                  .passes = (its_passes),                                                          \
-                  .features = (its_features),                                                      \
-                  .state_size = sizeof(vox_program),                                               \
-                  .offer = vox_family_offer,                                                       \
-                  .prepare = vox_family_prepare,                                                   \
-                  .pack = vox_program_pack,                                                        \
-                  .run = vox_program_run},                                                         \
-    .choice_size = VOX_SIZE_WITHIN(choice_type, VOX_CHOICE_BYTES),                                 \
-    .argument_size = VOX_SIZE_WITHIN(argument_type, VOX_ARGUMENT_BYTES)
+/* Defines the vox_family `symbol`. The last arguments initialise its other fields. */
+#define VOX_FAMILY(symbol, its_name, its_passes, its_features, choice_type, argument_type, ...)    \
+    extern const vox_family symbol;                                                                \
+    static void offer_##symbol(vox_query *query, const vox_problem *problem) {                     \
+        vox_family_offer(&(symbol), query, problem);                                               \
+    }                                                                                              \
+    static vox_status prepare_##symbol(vox_plan *plan, const vox_variant *variant, void *state) {  \
+        return vox_family_prepare(&(symbol), plan, variant, state);                                \
+    }                                                                                              \
+    const vox_family symbol = {{sizeof(vox_algorithm), its_name, its_passes, its_features,         \
+                                sizeof(vox_program), offer_##symbol, prepare_##symbol,             \
+                                vox_program_pack, vox_program_run},                                \
+                               VOX_SIZE_WITHIN(choice_type, VOX_CHOICE_BYTES),                     \
+                               VOX_SIZE_WITHIN(argument_type, VOX_ARGUMENT_BYTES),                 \
+                               __VA_ARGS__}
 
-void vox_family_offer(vox_query *query, const vox_problem *problem);
-vox_status vox_family_prepare(vox_plan *plan, const vox_variant *variant, void *state);
+void vox_family_offer(const vox_family *family, vox_query *query, const vox_problem *problem);
+vox_status vox_family_prepare(const vox_family *family, vox_plan *plan, const vox_variant *variant,
+                              void *state);
 
-/* NULL if the algorithm does not stand on the frame. */
-static inline const vox_family *vox_family_of(const vox_algorithm *algorithm) {
-    return algorithm->offer == vox_family_offer ? (const vox_family *)algorithm : NULL;
-}
+/* The family of an algorithm or of a handle's copy of it, or NULL. backend.c defines this. */
+const vox_family *vox_family_of(const vox_algorithm *algorithm);
 
 /* For `refuses`: unless `holds`, refuses the query with these words and returns true. */
 bool vox_refuses_unless(vox_query *query, bool holds, const char *format, ...) VOX_PRINTF(3, 4);

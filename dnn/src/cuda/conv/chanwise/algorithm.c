@@ -134,14 +134,8 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
         {(unsigned)t.blocks}, (unsigned)t.threads, .shared_bytes = (unsigned)t.shared_bytes};
 }
 
-const vox_family vox_cuda_chanwise = {
-    VOX_FAMILY("chanwise", VOX_ALL_PACKS, VOX_EXACT_FEATURES, chanwise_choice, chanwise_argument),
-    .needs = VOX_GPU_MMA | VOX_GPU_ASYNC_COPY,
-    .misfit = "the dilated filter does not fit registers and shared memory",
-    .fitted = &chanwise_fitted,
-    .refuses = refuses,
-    .search = chanwise_search,
-    .seconds = seconds,
-    .describe = describe,
-    .prepare = prepare,
-};
+VOX_FAMILY(vox_cuda_chanwise, "chanwise", VOX_ALL_PACKS, VOX_EXACT_FEATURES, chanwise_choice,
+           chanwise_argument, .needs = VOX_GPU_MMA | VOX_GPU_ASYNC_COPY,
+           .misfit = "the dilated filter does not fit registers and shared memory",
+           .fitted = &chanwise_fitted, .refuses = refuses, .search = chanwise_search,
+           .seconds = seconds, .describe = describe, .prepare = prepare);

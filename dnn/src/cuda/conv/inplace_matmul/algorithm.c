@@ -105,11 +105,9 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
     .needs = VOX_GPU_INDEPENDENT_THREADS, .fitted = &matmul_fitted, .search = matmul_search,       \
     .seconds = seconds, .describe = describe, .prepare = prepare
 
-const vox_family vox_cuda_inplace_matmul = {
-    VOX_FAMILY("inplace_matmul", VOX_ALL_PACKS, VOX_EXACT_FEATURES, matmul_choice, matmul_argument),
-    SHARED_STEPS};
+VOX_FAMILY(vox_cuda_inplace_matmul, "inplace_matmul", VOX_ALL_PACKS, VOX_EXACT_FEATURES,
+           matmul_choice, matmul_argument, SHARED_STEPS);
 
-const vox_family vox_cuda_table_matmul = {VOX_FAMILY("table_matmul", VOX_ALL_PACKS,
-                                                     VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER,
-                                                     matmul_choice, matmul_argument),
-                                          SHARED_STEPS, .refuses = table_refuses};
+VOX_FAMILY(vox_cuda_table_matmul, "table_matmul", VOX_ALL_PACKS,
+           VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER, matmul_choice, matmul_argument,
+           SHARED_STEPS, .refuses = table_refuses);

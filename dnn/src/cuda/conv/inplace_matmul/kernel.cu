@@ -1,7 +1,7 @@
 /* Implicit GEMM with all geometry at run time; argument.cuh names its matrices. A block makes a
  * tile of ROWS by COLUMNS sums from split blockIdx.y of the terms, TILE_K terms at a time, through
- * a ring of STAGES pairs of tiles in shared memory. The constants are those of constants_of in
- * inplace_matmul.c. */
+ * a ring of STAGES pairs of tiles in shared memory. The constants are those of define_kernel in
+ * algorithm.c. */
 #include "cuda/conv/inplace_matmul/operand.cuh"
 
 #if ENGINE == 0

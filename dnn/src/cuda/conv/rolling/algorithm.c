@@ -87,18 +87,9 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
     program->packer_launch = (vox_launch){{(unsigned)blocks, (unsigned)t.slices}, PACKING_THREADS};
 }
 
-const vox_family vox_cuda_rolling = {
-    VOX_FAMILY("rolling", VOX_FORWARD_PACK | VOX_DATA_PACK, VOX_EXACT_FEATURES, rolling_choice,
-               rolling_argument),
-    .needs = VOX_GPU_WGMMA | VOX_GPU_ASYNC_COPY,
-    .splits_f32 = true,
-    .needs_zero_padding = true,
-    .shortlisted = 6,
-    .misfit = "the filter and its window do not fit one multiprocessor",
-    .fitted = &rolling_fitted,
-    .refuses = refuses,
-    .search = rolling_search,
-    .seconds = seconds,
-    .describe = describe,
-    .prepare = prepare,
-};
+VOX_FAMILY(vox_cuda_rolling, "rolling", VOX_FORWARD_PACK | VOX_DATA_PACK, VOX_EXACT_FEATURES,
+           rolling_choice, rolling_argument, .needs = VOX_GPU_WGMMA | VOX_GPU_ASYNC_COPY,
+           .splits_f32 = true, .needs_zero_padding = true, .shortlisted = 6,
+           .misfit = "the filter and its window do not fit one multiprocessor",
+           .fitted = &rolling_fitted, .refuses = refuses, .search = rolling_search,
+           .seconds = seconds, .describe = describe, .prepare = prepare);

@@ -115,16 +115,9 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
                      .shared_bytes = (unsigned)t.shared_bytes};
 }
 
-const vox_family vox_cuda_rolling_gradient = {
-    VOX_FAMILY("rolling", VOX_FILTER_PACK, VOX_EXACT_FEATURES, gradient_choice, gradient_argument),
-    .needs = VOX_GPU_WGMMA | VOX_GPU_ASYNC_COPY | VOX_GPU_TMA,
-    .splits_f32 = true,
-    .shortlisted = 4,
-    .misfit = "the filter's width does not fit one multiprocessor",
-    .fitted = &gradient_fitted,
-    .refuses = refuses,
-    .search = gradient_search,
-    .seconds = seconds,
-    .describe = describe,
-    .prepare = prepare,
-};
+VOX_FAMILY(vox_cuda_rolling_gradient, "rolling", VOX_FILTER_PACK, VOX_EXACT_FEATURES,
+           gradient_choice, gradient_argument,
+           .needs = VOX_GPU_WGMMA | VOX_GPU_ASYNC_COPY | VOX_GPU_TMA, .splits_f32 = true,
+           .shortlisted = 4, .misfit = "the filter's width does not fit one multiprocessor",
+           .fitted = &gradient_fitted, .refuses = refuses, .search = gradient_search,
+           .seconds = seconds, .describe = describe, .prepare = prepare);

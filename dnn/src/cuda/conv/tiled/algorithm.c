@@ -127,10 +127,8 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
     .misfit = "needs fewer than 2^31 output positions, tiles and terms", .fitted = &tiled_fitted,  \
     .seconds = seconds, .describe = describe, .prepare = prepare
 
-const vox_family vox_cuda_tiled = {
-    VOX_FAMILY("tiled", VOX_ALL_PACKS, VOX_EXACT_FEATURES, tiled_choice, tiled_argument),
-    SHARED_STEPS, .refuses = refuses, .search = search};
+VOX_FAMILY(vox_cuda_tiled, "tiled", VOX_ALL_PACKS, VOX_EXACT_FEATURES, tiled_choice, tiled_argument,
+           SHARED_STEPS, .refuses = refuses, .search = search);
 
-const vox_family vox_cuda_matmul_1x1x1 = {
-    VOX_FAMILY("matmul_1x1x1", VOX_ALL_PACKS, VOX_EXACT_FEATURES, tiled_choice, tiled_argument),
-    SHARED_STEPS, .refuses = matmul_refuses, .search = matmul_search};
+VOX_FAMILY(vox_cuda_matmul_1x1x1, "matmul_1x1x1", VOX_ALL_PACKS, VOX_EXACT_FEATURES, tiled_choice,
+           tiled_argument, SHARED_STEPS, .refuses = matmul_refuses, .search = matmul_search);
