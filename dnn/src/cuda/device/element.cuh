@@ -11,12 +11,15 @@ typedef double sum_t;
 typedef float sum_t;
 #endif
 
-/* Not constexpr, so that a constant which reaches it does not compile. */
-__device__ int unknown_element_type();
+/* All that the code below handles. An absent operand's accesses are compiled, but never run. */
+VOX_INLINE constexpr bool is_known(int dtype) {
+    return dtype == VOX_ABSENT || dtype == VOX_F16 || dtype == VOX_BF16 || dtype == VOX_F32 ||
+           dtype == VOX_F64;
+}
+static_assert(is_known(IN_DTYPE) && is_known(OUT_DTYPE), "unknown element type");
 
 VOX_INLINE constexpr int bytes_of(int dtype) {
-    if (dtype == VOX_F16 || dtype == VOX_BF16) return 2;
-    return dtype == VOX_F32 ? 4 : dtype == VOX_F64 ? 8 : unknown_element_type();
+    return dtype == VOX_F64 ? 8 : dtype == VOX_F32 ? 4 : 2;
 }
 
 enum {
@@ -58,7 +61,7 @@ template <int BYTES> VOX_INLINE void store_words(void *to, const u32 *words) {
 
 /* Element `i` of packed words. */
 template <int DTYPE> VOX_INLINE sum_t unpack(const u32 *words, int i) {
-    static_assert(DTYPE >= VOX_F16 && DTYPE <= VOX_F64, "unpack does not know this type");
+    static_assert(is_known(DTYPE), "unknown element type");
     if (DTYPE == VOX_F64) return (sum_t)__hiloint2double((int)words[2 * i + 1], (int)words[2 * i]);
     if (DTYPE == VOX_F32) return __uint_as_float(words[i]);
     const u32 word = words[i / 2];
@@ -68,7 +71,7 @@ template <int DTYPE> VOX_INLINE sum_t unpack(const u32 *words, int i) {
 
 /* Rounds COUNT values into packed words. */
 template <int DTYPE, int COUNT> VOX_INLINE void pack(u32 *words, const sum_t *values) {
-    static_assert(DTYPE >= VOX_F16 && DTYPE <= VOX_F64, "pack does not know this type");
+    static_assert(is_known(DTYPE), "unknown element type");
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
         if (DTYPE == VOX_F64) {
