@@ -93,6 +93,9 @@ if(VOXDNN_TESTS)
   add_executable(bench_host EXCLUDE_FROM_ALL bench/host.c)
   target_link_libraries(bench_host PRIVATE voxdnn_static)
 
+  add_library(bench_costs MODULE bench/fitting/costs.c)
+  target_link_libraries(bench_costs PRIVATE voxdnn_objects)
+
   enable_testing()
   add_subdirectory(test)
 endif()

@@ -33,11 +33,17 @@ def slowdowns(layer, dtype, memory_format):
     times = {}
     for wanted in (x, w):
         wanted.requires_grad_()
-        y = voxdnn.torch.conv3d(x, w, None, layer.stride, layer.pad, 1, layer.groups, strict_f32=True)
+        y = voxdnn.torch.conv3d(
+            x, w, None, layer.stride, layer.pad, 1, layer.groups, strict_f32=True
+        )
         usual = torch.randn_like(y)
         for name, gradient in {"usual": usual, **spoiled(usual)}.items():
             times.setdefault(name, []).append(
-                median_us(lambda y=y, t=wanted, g=gradient: torch.autograd.grad(y, t, g, retain_graph=True))
+                median_us(
+                    lambda y=y, t=wanted, g=gradient: torch.autograd.grad(
+                        y, t, g, retain_graph=True
+                    )
+                )
             )
         wanted.requires_grad_(False)
     usual = times.pop("usual")

@@ -10,13 +10,14 @@
 /* A model's fitted constants: a struct of doubles for each architecture that has been timed. The
  * rows are writable, so that a fitter can try other values. */
 typedef struct vox_fitted {
-    const int *sm; /* of each row */
+    const char *folder; /* of the family */
+    const int *sm;      /* of each row */
     void *rows;
     size_t row_count, field_count;
 } vox_fitted;
 
-#define VOX_FITTED(sm, rows)                                                                       \
-    { sm, rows, sizeof(sm) / sizeof *(sm), sizeof *(rows) / sizeof(double) }
+#define VOX_FITTED(folder, sm, rows)                                                               \
+    { folder, sm, rows, sizeof(sm) / sizeof *(sm), sizeof *(rows) / sizeof(double) }
 
 /* The row of the nearest architecture. */
 static inline void *vox_fitted_row(const vox_fitted *fitted, const vox_device *device) {

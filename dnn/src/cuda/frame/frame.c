@@ -50,7 +50,7 @@ static void search(const vox_family *family, vox_offers *offers, int pieces) {
     offers->best = (vox_shortlist){family->shortlisted, family->choice_size};
     offers->plain = (vox_shortlist){1, family->choice_size};
     family->search(offers);
-    const vox_candidate *best = offers->best.best, *cheapest_plain = offers->plain.best;
+    const vox_shortlisted *best = offers->best.best, *cheapest_plain = offers->plain.best;
     bool owes_plain = offers->best.count && offers->plain.count;
     vox_variant plain = {0};
     if (owes_plain) plain = variant_of(offers, cheapest_plain->choice, cheapest_plain->seconds);

@@ -11,17 +11,17 @@ enum { VOX_LONGEST_SHORTLIST = 12, VOX_CHOICE_BYTES = sizeof((vox_variant *)0)->
 /* Marks a family's choice, which is read in place from the words that store it. */
 #define VOX_STORED __attribute__((may_alias))
 
-typedef struct vox_candidate {
+typedef struct vox_shortlisted {
     int32_t choice[VOX_CHOICE_BYTES / sizeof(int32_t)];
     double seconds;
-} vox_candidate;
+} vox_shortlisted;
 
 /* Start from {length, choice_size}. */
 typedef struct vox_shortlist {
     int length;
     size_t choice_size;
     int count;
-    vox_candidate best[VOX_LONGEST_SHORTLIST]; /* by rising cost */
+    vox_shortlisted best[VOX_LONGEST_SHORTLIST]; /* by rising cost */
 } vox_shortlist;
 
 /* True if such a choice would be kept. */

@@ -24,4 +24,4 @@ static chanwise_fit rows[] = {
 };
 /* clang-format on */
 
-const vox_fitted chanwise_fitted = VOX_FITTED(timed, rows);
+const vox_fitted chanwise_fitted = VOX_FITTED("chanwise", timed, rows);

@@ -12,4 +12,4 @@ static matmul_fit rows[] = {
 };
 /* clang-format on */
 
-const vox_fitted matmul_fitted = VOX_FITTED(timed, rows);
+const vox_fitted matmul_fitted = VOX_FITTED("inplace_matmul", timed, rows);

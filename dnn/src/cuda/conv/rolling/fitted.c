@@ -17,4 +17,4 @@ static rolling_fit rows[] = {
 };
 /* clang-format on */
 
-const vox_fitted rolling_fitted = VOX_FITTED(timed, rows);
+const vox_fitted rolling_fitted = VOX_FITTED("rolling", timed, rows);

@@ -14,4 +14,4 @@ static gradient_fit rows[] = {
 };
 /* clang-format on */
 
-const vox_fitted gradient_fitted = VOX_FITTED(timed, rows);
+const vox_fitted gradient_fitted = VOX_FITTED("rolling_gradient", timed, rows);

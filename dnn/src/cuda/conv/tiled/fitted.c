@@ -17,4 +17,4 @@ static tiled_fit rows[] = {
 };
 /* clang-format on */
 
-const vox_fitted tiled_fitted = VOX_FITTED(timed, rows);
+const vox_fitted tiled_fitted = VOX_FITTED("tiled", timed, rows);
