@@ -20,7 +20,6 @@ void vox_bind_map(vox_program *program, void *field, int buffer, int64_t offset,
 }
 
 vox_status vox_program_compile(vox_plan *plan, vox_program *p) {
-    p->conv = vox_conv_of(vox_plan_problem(plan));
     vox_status status = VOX_OK;
     if (!p->argument_conv || p->binding_count > VOX_MOST_BINDINGS)
         status = vox_fail(VOX_BAD_ARGUMENT, "%s binds no problem, or too many fields", p->file);
@@ -34,7 +33,7 @@ vox_status vox_program_compile(vox_plan *plan, vox_program *p) {
     vox_text_free(&p->constants);
     if (status == VOX_OK && p->packing.groups)
         status = vox_rearrange_prepare(plan, &p->packing, &p->rearrange);
-    if (status == VOX_OK && (p->partials.slices || p->partials.bias_slices))
+    if (status == VOX_OK && (p->partials.splits || p->partials.bias_splits))
         status = vox_reduce_prepare(plan, &p->partials, &p->reduce);
     return status;
 }
@@ -81,7 +80,7 @@ vox_status vox_program_pack(const vox_plan *plan, const void *state, const void 
     const vox_program *p = state;
     const vox_buffers buffers = {.operand[VOX_W] = (void *)filter, .packed_filter = packed};
     if (p->packer) return launch(plan, p, p->packer, p->packer_launch, &buffers, stream);
-    vox_conv conv = p->conv;
+    vox_conv conv = *p->argument_conv;
     vox_conv_bind(&conv, vox_plan_problem(plan), buffers.operand);
     return vox_rearrange_run(&p->rearrange, conv.w.data, packed, false, stream);
 }
@@ -91,7 +90,5 @@ vox_status vox_program_run(const vox_plan *plan, const void *state, const vox_bu
     const vox_program *p = state;
     const vox_status status = launch(plan, p, p->kernel, p->launch, buffers, stream);
     if (status != VOX_OK || !p->reduce.kernel) return status;
-    vox_conv conv = p->conv;
-    vox_conv_bind(&conv, vox_plan_problem(plan), buffers->operand);
-    return vox_reduce_run(&p->reduce, &conv, buffers->workspace, stream);
+    return vox_reduce_run(plan, &p->reduce, buffers, buffers->workspace, stream);
 }

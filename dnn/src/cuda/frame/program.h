@@ -35,7 +35,7 @@ typedef struct vox_program {
     vox_rearrangement packing;
 
     size_t argument_size;
-    vox_conv conv, *argument_conv; /* the plan's own problem, and the kernel's view of it */
+    vox_conv *argument_conv;
     int binding_count;
     vox_binding bindings[VOX_MOST_BINDINGS];
     const vox_kernel *kernel, *packer;

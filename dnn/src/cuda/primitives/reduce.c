@@ -50,27 +50,27 @@ static bias_walk bias_walk_of(const vox_problem *problem) {
     return walk;
 }
 
-vox_partials vox_partials_dense(const vox_problem *problem, vox_layout layout, int slices,
-                                int bias_slices) {
+vox_partials vox_partials_dense(const vox_problem *problem, vox_layout layout, int splits,
+                                int bias_splits) {
     const vox_tensor dense = vox_tensor_dense(VOX_F32, layout, output_of(problem)->size);
-    vox_partials partials = {.slices = slices, .slice_stride = vox_tensor_elements(&dense)};
+    vox_partials partials = {.splits = splits, .split_stride = vox_tensor_elements(&dense)};
     for (int axis = 0; axis < 5; axis++) partials.stride[axis] = dense.stride[axis];
     if (problem->pass == VOX_BACKWARD_FILTER)
-        partials.group_stride = partials.slice_stride / problem->groups;
+        partials.group_stride = partials.split_stride / problem->groups;
     if (!has_bias_gradient(problem)) return partials;
     const bias_walk walk = bias_walk_of(problem);
-    const int64_t own_slices = vox_min(vox_ceil_div(walk.pieces, VOX_REDUCE_THREADS / 32),
+    const int64_t own_splits = vox_min(vox_ceil_div(walk.pieces, VOX_REDUCE_THREADS / 32),
                                        vox_ceil_div(BIAS_BLOCKS, walk.channel_blocks));
-    partials.has_bias_sums = bias_slices > 0;
-    partials.bias_slices = bias_slices > 0 ? bias_slices : (int)vox_max(own_slices, 1);
-    partials.bias_offset = slices * partials.slice_stride;
+    partials.has_bias_sums = bias_splits > 0;
+    partials.bias_splits = bias_splits > 0 ? bias_splits : (int)vox_max(own_splits, 1);
+    partials.bias_offset = splits * partials.split_stride;
     return partials;
 }
 
 size_t vox_partials_bytes(const vox_problem *problem, const vox_partials *partials) {
     const int64_t bias_end =
-        partials->bias_offset + partials->bias_slices * problem->operand[VOX_Y].size[1];
-    return (size_t)vox_max(partials->slices * partials->slice_stride, bias_end) *
+        partials->bias_offset + partials->bias_splits * problem->operand[VOX_Y].size[1];
+    return (size_t)vox_max(partials->splits * partials->split_stride, bias_end) *
            (size_t)sum_bytes(problem);
 }
 
@@ -79,7 +79,7 @@ double vox_reduce_seconds(const vox_device *device, const vox_problem *problem,
     const vox_tensor *y = &problem->operand[VOX_Y];
     const double outputs = (double)vox_tensor_elements(output_of(problem));
     const double bytes =
-        partials->slices ? outputs * (partials->slices + 2) * sum_bytes(problem) : 0;
+        partials->splits ? outputs * (partials->splits + 2) * sum_bytes(problem) : 0;
     const double cached = fmin(bytes, (double)device->info.cache_bytes / 2);
     double seconds = OVERLAPPED_LAUNCH_SECONDS +
                      (bytes - cached + cached / CACHE_SPEEDUP) / device->info.bytes_per_s;
@@ -113,15 +113,15 @@ static void sort_axes(const vox_problem *problem, const vox_partials *partials, 
 }
 
 static int vector_of(const vox_problem *problem, const vox_partials *partials, const axis *sorted) {
-    int64_t bits = 16 / sum_bytes(problem) | sorted[0].size | partials->slice_stride;
+    int64_t bits = 16 / sum_bytes(problem) | sorted[0].size | partials->split_stride;
     for (int place = 1; place < VOX_REDUCE_AXES; place++) bits |= sorted[place].stride;
     return sorted[0].stride == 1 ? vox_lowest_bit(bits) : 1;
 }
 
-/* Spreads a column's slices over threads while each keeps a few and the GPU is not full. */
-static int ways_of(const vox_device *device, int64_t columns, int slices) {
+/* Spreads a column's splits over threads while each keeps a few and the GPU is not full. */
+static int ways_of(const vox_device *device, int64_t columns, int splits) {
     int ways = 1;
-    while (ways < MOST_WAYS && 8 * ways < slices &&
+    while (ways < MOST_WAYS && 8 * ways < splits &&
            columns * ways < 1024L * device->info.processors)
         ways *= 2;
     return ways;
@@ -129,11 +129,12 @@ static int ways_of(const vox_device *device, int64_t columns, int slices) {
 
 static vox_status prepare_bias(vox_plan *plan, vox_reduce *reduce) {
     const bias_walk walk = bias_walk_of(vox_plan_problem(plan));
-    vox_bias_rows *rows = &reduce->shape.bias_rows;
+    vox_bias_rows *rows = &reduce->argument.shape.bias_rows;
     *rows = (vox_bias_rows){.row_pieces = walk.row_pieces, .pieces = walk.pieces};
     for (int i = 0; i < 5; i++) rows->size[i] = walk.y.size[i], rows->stride[i] = walk.y.stride[i];
     reduce->bias_launch = (vox_launch){
-        .grid = {(unsigned)walk.channel_blocks, (unsigned)reduce->shape.partials.bias_slices},
+        .grid = {(unsigned)walk.channel_blocks,
+                 (unsigned)reduce->argument.shape.partials.bias_splits},
         .threads = VOX_REDUCE_THREADS,
         .shared_bytes = sizeof(double) * VOX_REDUCE_THREADS * walk.vector,
     };
@@ -152,15 +153,16 @@ vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_
     axis sorted[VOX_REDUCE_AXES];
     sort_axes(problem, partials, sorted);
     const int vector = vector_of(problem, partials, sorted);
-    *reduce = (vox_reduce){.shape = {.partials = *partials, .columns = partials->slices > 0}};
-    vox_reduce_shape *shape = &reduce->shape;
+    *reduce = (vox_reduce){.argument = {vox_conv_of(problem),
+                                        {.partials = *partials, .columns = partials->splits > 0}}};
+    vox_reduce_shape *shape = &reduce->argument.shape;
     int order = 0;
     for (int place = 0; place < VOX_REDUCE_AXES; place++) {
         order |= sorted[place].number << 3 * place;
         shape->size[place] = (unsigned)(sorted[place].size / (place == 0 ? vector : 1));
         shape->columns *= shape->size[place];
     }
-    shape->ways = ways_of(vox_plan_device(plan), shape->columns, partials->slices);
+    shape->ways = ways_of(vox_plan_device(plan), shape->columns, partials->splits);
     shape->output_blocks = (unsigned)vox_ceil_div(shape->columns * shape->ways, VOX_REDUCE_THREADS);
     const int64_t biases = has_bias_gradient(problem) ? problem->operand[VOX_Y].size[1] : 0;
     reduce->launch = (vox_launch){
@@ -182,9 +184,11 @@ vox_status vox_reduce_prepare(vox_plan *plan, const vox_partials *partials, vox_
     return status;
 }
 
-vox_status vox_reduce_run(const vox_reduce *reduce, const vox_conv *conv, void *sums,
-                          void *stream) {
-    const vox_reduce_argument argument = {*conv, reduce->shape, sums};
+vox_status vox_reduce_run(const vox_plan *plan, const vox_reduce *reduce,
+                          const vox_buffers *buffers, void *sums, void *stream) {
+    vox_reduce_argument argument = reduce->argument;
+    vox_conv_bind(&argument.conv, vox_plan_problem(plan), buffers->operand);
+    argument.sums = sums;
     const vox_status status =
         reduce->bias_kernel
             ? vox_cuda_launch(reduce->bias_kernel, &reduce->bias_launch, &argument, stream)

@@ -1,5 +1,5 @@
-/* Adds slices of partial sums and finishes them. A column is VECTOR adjacent sums. `ways` threads
- * take every `ways`th slice of it each, and the first of them adds their results in turn.
+/* Adds splits of partial sums and finishes them. A column is VECTOR adjacent sums. `ways` threads
+ * take every `ways`th split of it each, and the first of them adds their results in turn.
  *
  * Constants: VECTOR; ORDER, whose octal digits are the axes from the innermost (5: the group); and
  * RECOMPUTES, as in vox_partials.
@@ -24,18 +24,18 @@ template <int COUNT> VOX_INLINE void add_ways(sum_t *sum, int ways) {
         for (int i = 0; i < COUNT; i++) sum[i] += shared[i * THREADS + way * columns + threadIdx.x];
 }
 
-/* Adds slices `first`, `first + step` and so on, with several loads in flight. */
+/* Adds splits `first`, `first + step` and so on, with several loads in flight. */
 template <int COUNT>
-VOX_INLINE void add_slices(sum_t *sum, const void *sums, i64 offset, i64 stride, int first,
-                           int step, int slices) {
+VOX_INLINE void add_splits(sum_t *sum, const void *sums, i64 offset, i64 stride, int first,
+                           int step, int splits) {
     enum { AHEAD = 8 };
-    for (int slice = first; slice < slices; slice += AHEAD * step) {
+    for (int split = first; split < splits; split += AHEAD * step) {
         sum_t part[AHEAD][COUNT] = {};
 #pragma unroll
         for (int j = 0; j < AHEAD; j++)
-            if (slice + j * step < slices)
+            if (split + j * step < splits)
                 load_values<SUM_DTYPE, COUNT>(part[j], (const char *)sums,
-                                              offset + (slice + j * step) * stride);
+                                              offset + (split + j * step) * stride);
 #pragma unroll
         for (int i = 0; i < COUNT; i++)
             sum[i] += part[0][i] + part[1][i] + (part[2][i] + part[3][i]) +
@@ -59,8 +59,8 @@ VOX_INLINE void finish_bias_gradient(const vox_reduce_argument &a, unsigned bloc
     sum_t sum = 0;
     wait_for_previous_kernel();
     if (k < channels)
-        add_slices<1>(&sum, a.sums, partials.bias_offset + k, channels, threadIdx.x / COLUMNS, WAYS,
-                      partials.bias_slices);
+        add_splits<1>(&sum, a.sums, partials.bias_offset + k, channels, threadIdx.x / COLUMNS, WAYS,
+                      partials.bias_splits);
     add_ways<1>(&sum, WAYS);
     if (k < channels && threadIdx.x < COLUMNS)
         store_values<BIAS_DTYPE, 1>(a.conv.bias.data, k * a.conv.bias.stride[1], &sum);
@@ -87,8 +87,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     sum_t sum[VECTOR] = {};
     wait_for_previous_kernel();
     if (column < shape.columns)
-        add_slices<VECTOR>(sum, a.sums, offset, shape.partials.slice_stride, way, shape.ways,
-                           shape.partials.slices);
+        add_splits<VECTOR>(sum, a.sums, offset, shape.partials.split_stride, way, shape.ways,
+                           shape.partials.splits);
     add_ways<VECTOR>(sum, shape.ways);
     if (way > 0 || column >= shape.columns) return;
     u32 doubtful = 0;

@@ -1,4 +1,4 @@
-/* Slice blockIdx.y of a bias gradient's partial sums, from its share of y.
+/* Split blockIdx.y of a bias gradient's partial sums, from its share of y.
  *
  * Constants: VECTOR, the elements in a load; ACROSS, whether those are channels and not pixels; and
  * LANES, how many of a warp's differ in channel. */

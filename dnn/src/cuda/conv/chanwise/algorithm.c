@@ -77,7 +77,7 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_define(constants, "CHANNELS", c->channels);
     vox_define(constants, "TILE_H", c->height);
     vox_define(constants, "TILE_W", c->width);
-    vox_define(constants, "BULK", c->bulk);
+    vox_define(constants, "USES_TMA", c->uses_tma);
     vox_define(constants, "MOST_THREADS", tiling->most_threads);
     vox_define_ints(constants, "SOURCE_FORMAT", &tiling->source, sizeof tiling->source);
     vox_define_ints(constants, "GRADIENT_FORMAT", &tiling->gradient, sizeof tiling->gradient);
@@ -91,7 +91,7 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
     vox_define(constants, "OUT_VECTOR", tiling->out_vector);
     if (c->banded) {
         vox_define(constants, "LANES", job->channels_last ? c->lanes : 0);
-        vox_define(constants, "FOLDED", tiling->folded);
+        vox_define(constants, "OVERLAID", tiling->overlaid);
         return;
     }
     vox_define(constants, "RESIDENT", tiling->resident);
@@ -119,10 +119,10 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
     argument->bias_offset = program->partials.bias_offset;
     vox_bind_problem(program, &argument->conv, &job.problem);
     vox_bind(program, &argument->sums, VOX_WORKSPACE, 0);
-    if (choice->bulk)
+    if (choice->uses_tma)
         vox_bind_map(program, &argument->source_map, job.source, 0,
                      chanwise_map(&operand[job.source], &t.source, &argument->source));
-    if (choice->bulk && job.gradient)
+    if (choice->uses_tma && job.gradient)
         vox_bind_map(program, &argument->gradient_map, VOX_Y, 0,
                      chanwise_map(&operand[VOX_Y], &t.gradient, &argument->gradient));
 

@@ -42,7 +42,7 @@ typedef struct chanwise_argument {
     int out_row_pitch, out_channel_pitch; /* of a banded kernel's sums, in bytes */
     int out_bytes;                        /* of one plane of them */
     int barriers;                         /* one for each stage, where copies are in bulk */
-    void *sums; /* the filter gradient's slices: [slice][channel][tap], then [slice][channel] */
+    void *sums; /* the filter gradient's splits: [split][channel][tap], then [split][channel] */
     long long bias_offset;
 } chanwise_argument;
 

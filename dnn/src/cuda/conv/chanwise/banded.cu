@@ -7,30 +7,30 @@
  * The band's zeros would turn a NaN or Inf anywhere in 16 columns into NaN in all 8 sums. A block
  * that meets one goes back, and defuses each plane from there on.
  *
- * Constants: LANES, the block's channels where those are adjacent in the output, and FOLDED. */
+ * Constants: LANES, the block's channels where those are adjacent in the output, and OVERLAID. */
 #include "cuda/conv/chanwise/defuse.cuh"
 #include "cuda/conv/chanwise/filter.cuh"
 #include "cuda/conv/chanwise/output.cuh"
 
 /* Where a matrix's upper half holds a tap, its lower half holds zero, and the other way round. So
- * both can be FOLDED into one register, and masked apart for each use. */
+ * both can be OVERLAID into one register, and masked apart for each use. */
 struct banded_filter {
-    u32 at[TAPS_D][TAPS_H][FOLDED ? 1 : 2] = {};
+    u32 at[TAPS_D][TAPS_H][OVERLAID ? 1 : 2] = {};
     u32 is_upper = 0;
 
-    __device__ __forceinline__ void load(const chanwise_argument &a, int number) {
+    __device__ __forceinline__ void load(const chanwise_argument &arg, int number) {
         const int lane = threadIdx.x % 32;
-        const float *taps = &shared<float>(part_address(a, number, 0));
+        const float *taps = &shared<float>(part_address(arg, number, 0));
         int tw[2][2]; /* by half of the matrix, and of the register */
 #pragma unroll
         for (int i = 0; i < 4; i++) tw[i / 2][i % 2] = band_tap(lane, i / 2, i % 2);
 #pragma unroll
-        for (int i = 0; i < 2 && FOLDED; i++) {
+        for (int i = 0; i < 2 && OVERLAID; i++) {
             if (tw[0][i] >= 0) is_upper |= 0xffffu << 16 * i;
             tw[0][i] = max(tw[0][i], tw[1][i]);
         }
 #pragma unroll
-        for (int half = 0; half < (FOLDED ? 1 : 2); half++)
+        for (int half = 0; half < (OVERLAID ? 1 : 2); half++)
 #pragma unroll
             for (int i = 0; i < TAPS_D * TAPS_H; i++) {
                 const float pair[2] = {tw[half][0] < 0 ? 0 : taps[i * TAPS_W + tw[half][0]],
@@ -40,7 +40,7 @@ struct banded_filter {
     }
 
     __device__ __forceinline__ u32 half_of(int td, int th, int half, u32 upper) const {
-        return FOLDED ? at[td][th][0] & (half ? ~upper : upper) : at[td][th][FOLDED ? 0 : half];
+        return OVERLAID ? at[td][th][0] & (half ? ~upper : upper) : at[td][th][OVERLAID ? 0 : half];
     }
 };
 
@@ -93,47 +93,49 @@ struct plane_sums : planes_under_way<float, 4 * STRIPS> {
     }
 
     /* Moves the complete plane to shared memory. */
-    __device__ __forceinline__ void leave(const chanwise_argument &a, u32 to) const {
+    __device__ __forceinline__ void leave(const chanwise_argument &arg, u32 to) const {
 #pragma unroll
         for (int i = 0; i < 2 * STRIPS; i++)
-            shared<float2>(to + i % 2 * 8 * a.out_row_pitch + i / 2 * 8 * SUM_BYTES) =
+            shared<float2>(to + i % 2 * 8 * arg.out_row_pitch + i / 2 * 8 * SUM_BYTES) =
                 make_float2(at[0][2 * i], at[0][2 * i + 1]);
     }
 };
 
 /* In the first buffer. */
-VOX_INLINE u32 sum_address(const chanwise_argument &a, int channel, int h, int w) {
-    return dynamic_shared() + a.out + channel * a.out_channel_pitch + h * a.out_row_pitch +
+VOX_INLINE u32 sum_address(const chanwise_argument &arg, int channel, int h, int w) {
+    return dynamic_shared() + arg.out + channel * arg.out_channel_pitch + h * arg.out_row_pitch +
            w * SUM_BYTES;
 }
 
-VOX_INLINE u32 buffer_of(const chanwise_argument &a, int step) { return (step & 1) * a.out_bytes; }
+VOX_INLINE u32 buffer_of(const chanwise_argument &arg, int step) {
+    return (step & 1) * arg.out_bytes;
+}
 
-VOX_INLINE staged_terms block_terms(const chanwise_argument &a) {
-    return {dynamic_shared() + a.terms, (int)a.lanes.value};
+VOX_INLINE staged_terms block_terms(const chanwise_argument &arg) {
+    return {dynamic_shared() + arg.terms, (int)arg.lanes.value};
 }
 
 constexpr int STEP_CHANNEL = CHANNELS_LAST ? OUT_VECTOR : 1;
 constexpr int STEP_W = CHANNELS_LAST ? 1 : OUT_VECTOR;
 
 /* The place in the block of output vector `number`, in the order of memory. */
-VOX_INLINE worker_place place_vector(const chanwise_argument &a, u32 number) {
+VOX_INLINE worker_place place_vector(const chanwise_argument &arg, u32 number) {
     worker_place at = {};
     if constexpr (CHANNELS_LAST) at.channel = take(number, LANES / STEP_CHANNEL) * STEP_CHANNEL;
     at.w = take(number, TILE_W / STEP_W) * STEP_W;
-    at.w += take(number, a.columns) * TILE_W;
+    at.w += take(number, arg.columns) * TILE_W;
     at.h = take(number, TILE_H);
-    at.h += take(number, a.rows) * TILE_H;
+    at.h += take(number, arg.rows) * TILE_H;
     at.channel += CHANNELS_LAST ? number * LANES : number;
     return at;
 }
 
-VOX_INLINE float read_vector(const chanwise_argument &a, float *sums, u32 address) {
+VOX_INLINE float read_vector(const chanwise_argument &arg, float *sums, u32 address) {
     if (!CHANNELS_LAST) load_values<VOX_F32, OUT_VECTOR>(sums, &shared<char>(address), 0);
     float probe = 0;
 #pragma unroll
     for (int i = 0; i < OUT_VECTOR; i++) {
-        if (CHANNELS_LAST) sums[i] = shared<float>(address + i * a.out_channel_pitch);
+        if (CHANNELS_LAST) sums[i] = shared<float>(address + i * arg.out_channel_pitch);
         probe = probe_finite(probe, sums[i]);
     }
     return probe;
@@ -147,7 +149,7 @@ struct writer {
         offset_t offset[1 + HAS_RESIDUAL]; /* in the output and the residual */
         u16 word, channel;                 /* of its first sum, in the first buffer */
     };
-    const chanwise_argument &a;
+    const chanwise_argument &arg;
     const block_place &block;
     char *plane; /* the block's first output in the next plane */
     const char *residual;
@@ -157,13 +159,13 @@ struct writer {
     output_vector ahead[AHEAD ? ROUNDS : 1];
 
     __device__ entry &entry_at(int round) const {
-        return shared<entry>(dynamic_shared() + a.out_table +
+        return shared<entry>(dynamic_shared() + arg.out_table +
                              (threadIdx.x + round * blockDim.x) * sizeof(entry));
     }
 
     __device__ __forceinline__ writer(const chanwise_argument &a_, const block_place &block_)
-        : a(a_), block(block_) {
-        const vox_view &out = output_of(a.conv), &added = a.conv.residual;
+        : arg(a_), block(block_) {
+        const vox_view &out = output_of(arg.conv), &added = arg.conv.residual;
         plane = out.data +
                 view_offset(out, block.n, block.channel, block.d, block.h, block.w) * OUT_BYTES;
         residual =
@@ -171,10 +173,10 @@ struct writer {
             view_offset(added, block.n, block.channel, block.d, block.h, block.w) * OUT_BYTES;
 #pragma unroll 1
         for (int round = 0; round < ROUNDS; round++) {
-            worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
-            const bool inside = at.channel < (int)a.lanes.value && has_outputs(a, block, at);
+            worker_place at = place_vector(arg, threadIdx.x + round * blockDim.x);
+            const bool inside = at.channel < (int)arg.lanes.value && has_outputs(arg, block, at);
             if (!inside) at = {};
-            entry made = {{}, (u16)(sum_address(a, at.channel, at.h, at.w) / 4), (u16)at.channel};
+            entry made = {{}, (u16)(sum_address(arg, at.channel, at.h, at.w) / 4), (u16)at.channel};
             made.offset[HAS_RESIDUAL] = (offset_t)view_offset(added, 0, at.channel, 0, at.h, at.w);
             made.offset[0] =
                 inside ? (offset_t)view_offset(out, 0, at.channel, 0, at.h, at.w) : NOWHERE;
@@ -184,18 +186,18 @@ struct writer {
 
     /* Takes the sums that are not finite again, where defusing them would not do. */
     __device__ __forceinline__ void recompute(int round, int step) const {
-        const worker_place at = place_vector(a, threadIdx.x + round * blockDim.x);
+        const worker_place at = place_vector(arg, threadIdx.x + round * blockDim.x);
 #pragma unroll 1
         for (int i = 0; i < OUT_VECTOR; i++) {
             const int channel = at.channel + (CHANNELS_LAST ? i : 0),
                       w = at.w + (CHANNELS_LAST ? 0 : i);
-            float &sum = shared<float>(sum_address(a, channel, at.h, w) + buffer_of(a, step));
+            float &sum = shared<float>(sum_address(arg, channel, at.h, w) + buffer_of(arg, step));
             if (probe_finite(0, sum) == 0) continue;
             sum = 0;
 #pragma unroll 1
             for (int tap = 0; tap < TAPS; tap++)
-                sum += shared<float>(tap_address(a, channel, tap)) *
-                       source_value(a.conv, block.n, block.channel + channel,
+                sum += shared<float>(tap_address(arg, channel, tap)) *
+                       source_value(arg.conv, block.n, block.channel + channel,
                                     block.d + (step - LAG) * SPACING, block.h + at.h, block.w + w,
                                     tap);
         }
@@ -212,10 +214,10 @@ struct writer {
             vector.load_residual(residual, at.offset[HAS_RESIDUAL]);
         float sums[OUT_VECTOR];
         const bool is_finite =
-            read_vector(a, sums, buffer_of(a, step) + 4 * at.word) == 0 || !NEEDS_TRUE_INF;
+            read_vector(arg, sums, buffer_of(arg, step) + 4 * at.word) == 0 || !NEEDS_TRUE_INF;
         channel_terms terms[STEP_CHANNEL];
-        block_terms(a).read<STEP_CHANNEL>(terms, at.channel);
-        vector.store(a.conv, plane, at.offset[0], sums, terms, wanted && (is_finite || AGAIN));
+        block_terms(arg).read<STEP_CHANNEL>(terms, at.channel);
+        vector.store(arg.conv, plane, at.offset[0], sums, terms, wanted && (is_finite || AGAIN));
         if (AHEAD && !AGAIN && inside && step + 1 >= unwritten && step + 1 < block.steps + LAG)
             ahead[round].load_residual(step < unwritten ? residual : next_residual(),
                                        at.offset[HAS_RESIDUAL]);
@@ -223,7 +225,7 @@ struct writer {
     }
 
     __device__ __forceinline__ const char *next_residual() const {
-        return residual + a.conv.residual.stride[2] * (SPACING * OUT_BYTES);
+        return residual + arg.conv.residual.stride[2] * (SPACING * OUT_BYTES);
     }
 
     /* Returns a bit for each round that is still to be written. */
@@ -243,33 +245,33 @@ struct writer {
             write_if_finite<true>(__ffs(doubtful) - 1, step);
         }
         if (step < unwritten) return;
-        plane += output_of(a.conv).stride[2] * (SPACING * OUT_BYTES);
+        plane += output_of(arg.conv).stride[2] * (SPACING * OUT_BYTES);
         residual = next_residual();
     }
 };
 
 CHANWISE_KERNEL(chanwise_banded) {
-    const block_place block = place_block(a);
-    ring planes(a, block);
+    const block_place block = place_block(arg);
+    ring planes(arg, block);
     planes.skip_padding();
     planes.start();
-    stage_filters(a, block);
-    block_terms(a).stage(a.conv, block.channel, channels_in(a, block));
+    stage_filters(arg, block);
+    block_terms(arg).stage(arg.conv, block.channel, channels_in(arg, block));
 
-    const worker_place worker = place_worker(a, threadIdx.x / 32);
+    const worker_place worker = place_worker(arg, threadIdx.x / 32);
 
     const planar_tile<source_format> source(
-        a.source, source_channel(worker.channel), worker,
+        arg.source, source_channel(worker.channel), worker,
         threadIdx.x % 16 + threadIdx.x / 16 % 2 * (TAPS_H > 1 ? axis_h().dilation : 0), 0);
-    writer output(a, block);
+    writer output(arg, block);
     banded_filter filter;
     __syncthreads();
-    filter.load(a, worker.channel);
+    filter.load(arg, worker.channel);
 
     plane_sums sums;
-    const u32 own_sums = opaque(sum_address(a, worker.channel, worker.h + threadIdx.x % 32 / 4,
+    const u32 own_sums = opaque(sum_address(arg, worker.channel, worker.h + threadIdx.x % 32 / 4,
                                             worker.w + threadIdx.x % 4 * 2));
-    const bool works = !NEEDS_TRUE_INF && has_outputs(a, block, worker);
+    const bool works = !NEEDS_TRUE_INF && has_outputs(arg, block, worker);
     bool is_spoiled = false; /* by the latest plane, which alone is in the newest sums */
     bool defusing = false;
     int step = planes.begin;
@@ -294,7 +296,7 @@ CHANWISE_KERNEL(chanwise_banded) {
         sums.roll();
         sums.add_products(filter, source, stage, step);
         if (defusing) marks.apply(sums);
-        sums.leave(a, own_sums + buffer_of(a, step));
+        sums.leave(arg, own_sums + buffer_of(arg, step));
         is_spoiled = !are_finite<4 * STRIPS>(sums.at[LAG]) && works && !defusing;
         output.finish_plane(step - 1, doubtful);
         if (is_late()) source.transpose(stage, step + 1);
@@ -304,6 +306,6 @@ CHANWISE_KERNEL(chanwise_banded) {
         __syncthreads();
         output.finish_plane(step - 1, output.write(step - 1));
         sums.roll();
-        sums.leave(a, own_sums + buffer_of(a, step));
+        sums.leave(arg, own_sums + buffer_of(arg, step));
     }
 }

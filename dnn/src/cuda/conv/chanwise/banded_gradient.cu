@@ -2,7 +2,7 @@
  * and height of the filter a warp multiplies 16 columns of x by 8 columns of y, summing over rows.
  * The gradients of the taps along width are the sums of that 16 x 8 matrix's diagonals. */
 #include "cuda/conv/chanwise/band.cuh"
-#include "cuda/conv/chanwise/slice.cuh"
+#include "cuda/conv/chanwise/split.cuh"
 
 /* A warp's part of y. */
 struct gradient_planes : planes_under_way<u32, 2 * STRIPS> {
@@ -47,12 +47,12 @@ struct products {
 
     /* One depth's matrices at a time go through the warp's own piece of shared memory, with each
      * diagonal in a row. */
-    __device__ __forceinline__ void leave(const chanwise_argument &a,
+    __device__ __forceinline__ void leave(const chanwise_argument &arg,
                                           const worker_place &worker) const {
         constexpr int PITCH = CHANWISE_MATRIX_PITCH;
         const int lane = threadIdx.x % 32, first = worker.channel * ENTRIES;
         float *diagonals =
-            &shared<float>(dynamic_shared() + a.out) + threadIdx.x / 32 * TAPS_H * PITCH;
+            &shared<float>(dynamic_shared() + arg.out) + threadIdx.x / 32 * TAPS_H * PITCH;
 #pragma unroll
         for (int td = 0; td < TAPS_D; td++) {
 #pragma unroll
@@ -69,7 +69,7 @@ struct products {
                 load_values<VOX_F32, 8>(v, (const char *)diagonals,
                                         tap / TAPS_W * PITCH +
                                             tap % TAPS_W * axis_w().dilation * 8);
-                worker_sum(a, first + td * TAPS_H * TAPS_W + tap, worker.position) =
+                worker_sum(arg, first + td * TAPS_H * TAPS_W + tap, worker.position) =
                     v[0] + v[1] + (v[2] + v[3]) + (v[4] + v[5] + (v[6] + v[7]));
             }
             __syncwarp();
@@ -78,22 +78,22 @@ struct products {
         float sum = bias[0] + bias[1];
         sum += __shfl_xor_sync(~0u, sum, 1);
         sum += __shfl_xor_sync(~0u, sum, 2);
-        if (lane == 0) worker_sum(a, first + TAPS, worker.position) = sum;
+        if (lane == 0) worker_sum(arg, first + TAPS, worker.position) = sum;
     }
 };
 
 CHANWISE_KERNEL(chanwise_banded_gradient) {
     let_next_kernel_start();
-    const block_place block = place_block(a);
-    ring planes(a, block);
+    const block_place block = place_block(arg);
+    ring planes(arg, block);
     planes.start();
 
-    const worker_place worker = place_worker(a, threadIdx.x / 32);
+    const worker_place worker = place_worker(arg, threadIdx.x / 32);
     const int lane = threadIdx.x % 32;
-    const bool works = has_outputs(a, block, worker);
-    const planar_tile<source_format> source(a.source, source_channel(worker.channel), worker,
+    const bool works = has_outputs(arg, block, worker);
+    const planar_tile<source_format> source(arg.source, source_channel(worker.channel), worker,
                                             lane / 16 * 8 + lane % 8, lane & 8);
-    const planar_tile<gradient_format> gradient(a.gradient, worker.channel, worker, lane % 16, 0);
+    const planar_tile<gradient_format> gradient(arg.gradient, worker.channel, worker, lane % 16, 0);
     static_assert(!source_format::PIXEL == !gradient_format::PIXEL,
                   "x and y are staged in one order");
 
@@ -117,6 +117,6 @@ CHANWISE_KERNEL(chanwise_banded_gradient) {
         if (is_late()) move_data();
     }
     __syncthreads();
-    sums.leave(a, worker);
-    write_slice(a, block);
+    sums.leave(arg, worker);
+    write_split(arg, block);
 }

@@ -15,7 +15,7 @@
 
 #define CHANWISE_KERNEL(name)                                                                      \
     extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)                                  \
-        name(const __grid_constant__ chanwise_argument a)
+        name(const __grid_constant__ chanwise_argument arg)
 
 VOX_INLINE constexpr chanwise_axis axis_d() { return {AXIS_D}; }
 VOX_INLINE constexpr chanwise_axis axis_h() { return {AXIS_H}; }
@@ -60,21 +60,21 @@ VOX_INLINE tap_place place_tap(u32 tap) {
 struct block_place {
     int n, channel, d, h, w; /* its first output */
     int steps;               /* that complete outputs; LAG more come first */
-    int slice;               /* its number among the blocks of these channels */
+    int split;               /* its number among the blocks of these channels */
 };
 
 /* A dilated depth axis is SPACING interleaved walks, each of them undilated. */
-VOX_INLINE block_place place_block(const chanwise_argument &a) {
+VOX_INLINE block_place place_block(const chanwise_argument &arg) {
     block_place block;
     u32 rest = blockIdx.x;
-    block.channel = take(rest, a.blocks[0]) * a.lanes.value * CHANNELS;
-    block.slice = (int)rest;
-    block.w = take(rest, a.blocks[1]) * a.columns.value * TILE_W;
-    block.h = take(rest, a.blocks[2]) * a.rows.value * TILE_H;
-    const int walk = take(rest, a.blocks[3]);
-    block.d = walk / SPACING * a.run * PLANES_OUT * SPACING + walk % SPACING;
+    block.channel = take(rest, arg.blocks[0]) * arg.lanes.value * CHANNELS;
+    block.split = (int)rest;
+    block.w = take(rest, arg.blocks[1]) * arg.columns.value * TILE_W;
+    block.h = take(rest, arg.blocks[2]) * arg.rows.value * TILE_H;
+    const int walk = take(rest, arg.blocks[3]);
+    block.d = walk / SPACING * arg.run * PLANES_OUT * SPACING + walk % SPACING;
     block.n = (int)rest;
-    block.steps = (int)opaque(min(a.run, ceil_div(a.size[0] - block.d, PLANES_OUT * SPACING)));
+    block.steps = (int)opaque(min(arg.run, ceil_div(arg.size[0] - block.d, PLANES_OUT * SPACING)));
     return block;
 }
 
@@ -84,38 +84,38 @@ struct worker_place {
     int part;          /* which share of the taps it takes; too large in a spare worker */
 };
 
-VOX_INLINE worker_place place_worker(const chanwise_argument &a, u32 number) {
+VOX_INLINE worker_place place_worker(const chanwise_argument &arg, u32 number) {
     int lane = 0, row, column;
-    if (CHANNELS_LAST) lane = take(number, a.lanes);
-    if (a.rows_first) {
-        row = take(number, a.rows);
-        column = take(number, a.columns);
+    if (CHANNELS_LAST) lane = take(number, arg.lanes);
+    if (arg.rows_first) {
+        row = take(number, arg.rows);
+        column = take(number, arg.columns);
     } else {
-        column = take(number, a.columns);
-        row = take(number, a.rows);
+        column = take(number, arg.columns);
+        row = take(number, arg.rows);
     }
-    if (!CHANNELS_LAST) lane = take(number, a.lanes);
-    return {lane * CHANNELS, row * TILE_H, column * TILE_W, row * (int)a.columns.value + column,
+    if (!CHANNELS_LAST) lane = take(number, arg.lanes);
+    return {lane * CHANNELS, row * TILE_H, column * TILE_W, row * (int)arg.columns.value + column,
             (int)number};
 }
 
 /* The block's channels, rows and columns that lie inside the output. */
-VOX_INLINE int channels_in(const chanwise_argument &a, const block_place &block) {
-    return min((int)a.lanes.value * CHANNELS, output_channels(a.conv) - block.channel);
+VOX_INLINE int channels_in(const chanwise_argument &arg, const block_place &block) {
+    return min((int)arg.lanes.value * CHANNELS, output_channels(arg.conv) - block.channel);
 }
 
-VOX_INLINE int rows_in(const chanwise_argument &a, const block_place &block) {
-    return min((int)a.rows.value * TILE_H, a.size[1] - block.h);
+VOX_INLINE int rows_in(const chanwise_argument &arg, const block_place &block) {
+    return min((int)arg.rows.value * TILE_H, arg.size[1] - block.h);
 }
 
-VOX_INLINE int columns_in(const chanwise_argument &a, const block_place &block) {
-    return min((int)a.columns.value * TILE_W, a.size[2] - block.w);
+VOX_INLINE int columns_in(const chanwise_argument &arg, const block_place &block) {
+    return min((int)arg.columns.value * TILE_W, arg.size[2] - block.w);
 }
 
-VOX_INLINE bool has_outputs(const chanwise_argument &a, const block_place &block,
+VOX_INLINE bool has_outputs(const chanwise_argument &arg, const block_place &block,
                             const worker_place &worker) {
-    return worker.channel < output_channels(a.conv) - block.channel &&
-           worker.h < a.size[1] - block.h && worker.w < a.size[2] - block.w;
+    return worker.channel < output_channels(arg.conv) - block.channel &&
+           worker.h < arg.size[1] - block.h && worker.w < arg.size[2] - block.w;
 }
 
 #endif

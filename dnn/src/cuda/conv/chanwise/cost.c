@@ -39,16 +39,16 @@ static void add_staging(const chanwise_job *job, const chanwise_choice *c, const
                                  : 0;
     const double copies = planes * source + gradient;
     const double taps = taps_of(job) * c->lanes * c->channels * job->summed;
-    w->step += warps * (c->bulk ? job->fit->bulk_step_work : job->fit->step_work) *
+    w->step += warps * (c->uses_tma ? job->fit->tma_step_work : job->fit->step_work) *
                    (1 + (planes - 1 + job->gradient) / 3) +
                copies * (job->fit->copy_work + t->source.skewed * job->fit->skew_work +
                          scattered * job->fit->pixel_work);
-    w->step += c->bulk * job->fit->bulk_work;
+    w->step += c->uses_tma * job->fit->tma_work;
     w->step_boxes = planes * box_time(job, job->source, &a->source, &t->source) +
                     box_time(job, VOX_Y, &a->gradient, &t->gradient);
     w->step_shared += a->stage_bytes / 128.0 + 2 * copies;
     w->setup += warps * job->fit->setup_work + (source + gradient) * job->fit->table_work;
-    w->setup_time += c->bulk ? job->fit->bulk_setup_time : job->fit->setup_time;
+    w->setup_time += c->uses_tma ? job->fit->tma_setup_time : job->fit->setup_time;
     if (job->gradient) {
         const double positions = c->rows * c->columns;
         w->setup += taps / WARP * job->fit->sum_work * (8 + positions * (c->banded ? 8 : 1));
@@ -147,7 +147,7 @@ static void add_banded(const chanwise_job *job, const chanwise_choice *c, const 
         matrices += strips * depth * (job->axis[1].taps % 2) / 2;
         w->step += warps * (ceil(4 * strips / t->out_vector) * job->fit->drain_work +
                             4 * strips * finishing_work(job) +
-                            t->folded * job->fit->fold_work * depth * height);
+                            t->overlaid * job->fit->overlay_work * depth * height);
         w->step_shared += warps * (2 * height * (strips + 1) + 10 * strips);
         w->setup += warps * job->fit->band_work * depth * height;
     }
@@ -176,7 +176,8 @@ static double wave_time(const chanwise_job *job, const chanwise_choice *c, const
     const double lone =
         (w->step * job->fit->lone_work_time + w->step_matrices * job->fit->lone_matrix_time) /
             warps +
-        (c->bulk ? job->fit->bulk_step_time : job->fit->step_time) + job->fit->barrier_time * warps;
+        (c->uses_tma ? job->fit->tma_step_time : job->fit->step_time) +
+        job->fit->barrier_time * warps;
     const double moving =
         blend(issue, w->step_shared * blocks * job->fit->shared_time, job->fit->unit_wait);
     const double busy = blend(moving, matrices, job->fit->matrix_wait) +
@@ -279,7 +280,7 @@ static double memory_time(const chanwise_job *job, const chanwise_choice *c,
     const double split = job->gradient ? job->fit->sector_time * SECTOR / 2 / written_run
                                        : job->fit->split_store_time * (store_spread(job, c, t) - 1);
     const double sectors = (staged * (1 + SECTOR / 2.0 / read_run) + written) *
-                               job->fit->sector_time * (c->bulk ? job->fit->bulk_memory : 1) +
+                               job->fit->sector_time * (c->uses_tma ? job->fit->tma_memory : 1) +
                            written * split;
     const double waves = (double)t->blocks / info->processors;
     const double balance = 1 + job->fit->whole_waves * (ceil(waves) / waves - 1);
@@ -300,7 +301,7 @@ double chanwise_seconds(const chanwise_job *job, const chanwise_choice *c,
                                                  job->fit->memory_wait);
     if (!job->gradient) return time / CLOCK_RATE;
     const vox_partials partials = chanwise_partials(job, t);
-    return (time + job->fit->reduce_launch + job->fit->reduce_slice * (double)t->splits) /
+    return (time + job->fit->reduce_launch + job->fit->reduce_split * (double)t->splits) /
                CLOCK_RATE +
            vox_reduce_seconds(job->device, &job->problem, &partials);
 }

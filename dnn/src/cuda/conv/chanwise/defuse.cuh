@@ -36,7 +36,7 @@ struct plane_marks {
             pairs = make_uint2(zeroed_where(non_finite_marks(pairs.x), pairs.x),
                                zeroed_where(non_finite_marks(pairs.y), pairs.y));
         }
-#if BULK
+#if USES_TMA
         fence_async_proxy();
 #endif
         __syncthreads();

@@ -11,11 +11,11 @@
 struct filter_part {
     sum_t at[CHANNELS][PART_PITCH];
 
-    __device__ __forceinline__ void load(const chanwise_argument &a, int number, int part) {
+    __device__ __forceinline__ void load(const chanwise_argument &arg, int number, int part) {
 #pragma unroll
         for (int c = 0; c < CHANNELS; c++)
-            load_values<SUM_DTYPE, PART_PITCH>(at[c],
-                                               &shared<char>(part_address(a, number + c, part)), 0);
+            load_values<SUM_DTYPE, PART_PITCH>(
+                at[c], &shared<char>(part_address(arg, number + c, part)), 0);
     }
 };
 
@@ -36,9 +36,9 @@ struct writer {
         return i % PER_COLUMN * (CHANNELS / PER_COLUMN);
     }
 
-    __device__ __forceinline__ writer(const chanwise_argument &a, const block_place &block,
+    __device__ __forceinline__ writer(const chanwise_argument &arg, const block_place &block,
                                       const worker_place &worker)
-        : conv(a.conv), planes_left(ceil_div(a.size[0] - block.d, SPACING)) {
+        : conv(arg.conv), planes_left(ceil_div(arg.size[0] - block.d, SPACING)) {
         const int channel = block.channel + worker.channel, h = block.h + worker.h,
                   w = block.w + worker.w;
         const vox_view &out = output_of(conv);
@@ -47,7 +47,7 @@ struct writer {
                    view_offset(conv.residual, block.n, channel, block.d, h, w) * OUT_BYTES;
 #pragma unroll
         for (int i = 0; i < VECTORS; i++)
-            if (i / PER_ROW < a.size[1] - h && column_of(i) < a.size[2] - w)
+            if (i / PER_ROW < arg.size[1] - h && column_of(i) < arg.size[2] - w)
                 is_inside[i / 32] |= 1u << i % 32;
 #pragma unroll
         for (int i = 0; i < CHANNELS; i++)
@@ -134,20 +134,20 @@ VOX_INLINE void end_chain(sum_t &total, sum_t &chain) {
 }
 
 CHANWISE_KERNEL(chanwise_direct) {
-    const block_place block = place_block(a);
-    ring planes(a, block);
+    const block_place block = place_block(arg);
+    ring planes(arg, block);
     planes.skip_padding();
     planes.start();
-    stage_filters(a, block);
+    stage_filters(arg, block);
 
-    const worker_place worker = place_worker(a, threadIdx.x);
-    const bool works = worker.part == 0 && has_outputs(a, block, worker);
+    const worker_place worker = place_worker(arg, threadIdx.x);
+    const bool works = worker.part == 0 && has_outputs(arg, block, worker);
     const window source(planes, worker);
-    writer output(a, block, worker);
+    writer output(arg, block, worker);
 
     filter_part filter;
     __syncthreads();
-    if (RESIDENT) filter.load(a, worker.channel, 0);
+    if (RESIDENT) filter.load(arg, worker.channel, 0);
 
     slots sums;
 #pragma unroll 1
@@ -160,7 +160,7 @@ CHANWISE_KERNEL(chanwise_direct) {
 #pragma unroll 1
         for (int i = 0; i < SUMMED * PARTS; i++) {
             const int summed = i / PARTS, part = i % PARTS;
-            if (!RESIDENT) filter.load(a, worker.channel * SUMMED + summed, part);
+            if (!RESIDENT) filter.load(arg, worker.channel * SUMMED + summed, part);
             source.for_each_term(stage, step, summed, part, [&](const term &t, sum_t value) {
                 (SHORT_CHAINS ? chains : sums)[t] +=
                     value * filter.at[t.channel][place_in_part(t.td, t.th, t.tw)];

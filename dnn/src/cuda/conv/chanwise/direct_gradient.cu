@@ -1,7 +1,7 @@
 /* The channel-wise filter gradient in plain multiply-adds. A thread keeps y's planes under way and
  * the sums of its part of the taps in registers. With SHORT_CHAINS, it carries those into totals
  * every few steps. */
-#include "cuda/conv/chanwise/slice.cuh"
+#include "cuda/conv/chanwise/split.cuh"
 #include "cuda/conv/chanwise/window.cuh"
 
 struct tap_sums {
@@ -30,7 +30,7 @@ struct tap_sums {
         }
     }
 
-    __device__ __forceinline__ void leave(const chanwise_argument &a,
+    __device__ __forceinline__ void leave(const chanwise_argument &arg,
                                           const worker_place &worker) const {
 #pragma unroll
         for (int c = 0; c < CHANNELS; c++) {
@@ -40,25 +40,25 @@ struct tap_sums {
                 const int td = i / (PART_TAPS * TAPS_W), th = i / TAPS_W % PART_TAPS,
                           tw = i % TAPS_W;
                 const int tap = (td * TAPS_H + worker.part * PART_TAPS + th) * TAPS_W + tw;
-                worker_sum(a, first + tap, worker.position) = at[c][td][th][tw];
+                worker_sum(arg, first + tap, worker.position) = at[c][td][th][tw];
             }
             if (HAS_BIAS_GRADIENT && worker.part == 0)
-                worker_sum(a, first + TAPS, worker.position) = bias[c];
+                worker_sum(arg, first + TAPS, worker.position) = bias[c];
         }
     }
 };
 
 CHANWISE_KERNEL(chanwise_direct_gradient) {
     let_next_kernel_start();
-    const block_place block = place_block(a);
-    ring planes(a, block);
+    const block_place block = place_block(arg);
+    ring planes(arg, block);
     planes.start();
 
-    const worker_place worker = place_worker(a, threadIdx.x);
-    const bool works = worker.part < PARTS && has_outputs(a, block, worker);
+    const worker_place worker = place_worker(arg, threadIdx.x);
+    const bool works = worker.part < PARTS && has_outputs(arg, block, worker);
     const window source(planes, worker);
     const row_reader<gradient_format, TILE_W, TILE_W, false> reader(
-        a.gradient, a.conv.y, place_gradient(a, block), worker.channel, worker.h, worker.w);
+        arg.gradient, arg.conv.y, place_gradient(arg, block), worker.channel, worker.h, worker.w);
 
     slots y;
     tap_sums sums, totals;
@@ -80,6 +80,6 @@ CHANWISE_KERNEL(chanwise_direct_gradient) {
             sums.carry_into(totals);
     }
     __syncthreads();
-    if (worker.part < PARTS) (SHORT_CHAINS ? totals : sums).leave(a, worker);
-    write_slice(a, block);
+    if (worker.part < PARTS) (SHORT_CHAINS ? totals : sums).leave(arg, worker);
+    write_split(arg, block);
 }

@@ -8,25 +8,26 @@
 /* Fitted to timings of 5,800 tilings of real layers on an H100, within 10% on average. Work is in a
  * warp's instructions, and times are in clocks. */
 typedef struct chanwise_fit {
-    /* Fixed times, and the reduction's for each slice. */
-    double launch, reduce_launch, reduce_slice;
+    /* Fixed times, and the reduction's for each split. */
+    double launch, reduce_launch, reduce_split;
     /* A block's set-up. `ramp` is the share of it that nothing hides. */
     double setup_work, table_work, filter_work, sum_work, band_work, ramp;
-    double setup_time, bulk_setup_time, filter_time, fill_time;
+    double setup_time, tma_setup_time, filter_time, fill_time;
     /* Staging a step in small copies, or in bulk. */
     double step_work, copy_work, skew_work, pixel_work, step_time, load_time;
-    double bulk_work, bulk_step_work, bulk_step_time, pixel_time, row_time, piece_time,
+    double tma_work, tma_step_work, tma_step_time, pixel_time, row_time, piece_time,
         split_piece_time;
     /* Direct kernels. Products take more than one issue slot where registers share a bank. */
     double product_work, gradient_product_work, lone_product_work;
     double read_work, widen_work, roll_work, store_work, finish_work;
     /* Banded kernels. */
-    double banded_step_work, banded_gradient_work, turn_work, drain_work, fold_work, banded_shared;
+    double banded_step_work, banded_gradient_work, turn_work, drain_work, overlay_work,
+        banded_shared;
     /* A multiprocessor's units, and a warp that runs alone. */
     double matrix_time, shared_time, barrier_time, lone_work_time, lone_matrix_time;
     /* Memory. Shares add to the bytes of the tensors. */
     double bandwidth, halo_share, kept_share, shared_sector_share, short_run_bytes;
-    double flight_bytes, ring_share, short_ring_share, sector_time, split_store_time, bulk_memory;
+    double flight_bytes, ring_share, short_ring_share, sector_time, split_store_time, tma_memory;
     /* How far things that could overlap wait for each other, and how evenly work spreads. */
     double unit_wait, matrix_wait, lone_wait, sector_wait, memory_wait, lockstep;
     double even_schedulers, even_processors, whole_waves;
@@ -57,7 +58,7 @@ typedef struct VOX_STORED chanwise_choice {
     int lanes, rows, columns;    /* a block's workers */
     int runs;                    /* the pieces of a walk along depth */
     int stages;                  /* in the ring */
-    int bulk;                    /* tiles arrive in bulk copies */
+    int uses_tma;                /* tiles arrive in bulk copies */
 } chanwise_choice;
 
 /* The arguments of ring.cuh's tile_format. */
@@ -67,7 +68,7 @@ typedef struct chanwise_format {
 
 typedef struct chanwise_tiling {
     chanwise_format source, gradient;
-    bool wide_offsets, resident, folded;
+    bool wide_offsets, resident, overlaid;
     int part_taps, parts, part_pitch, filter_pitch, out_vector;
     int most_threads; /* the launch bound, which caps the registers */
     int threads, shared_bytes;
@@ -88,7 +89,7 @@ bool chanwise_settle(const chanwise_job *job, const chanwise_choice *choice,
 vox_tensor_map_shape chanwise_map(const vox_tensor *tensor, const chanwise_format *format,
                                   const chanwise_tile *tile);
 
-/* The slices of a filter gradient. */
+/* The splits of a filter gradient. */
 vox_partials chanwise_partials(const chanwise_job *job, const chanwise_tiling *tiling);
 
 double chanwise_seconds(const chanwise_job *job, const chanwise_choice *choice,

@@ -10,8 +10,8 @@
 #include "cuda/conv/chanwise/block.cuh"
 
 /* `number` counts the block's filters. */
-VOX_INLINE u32 part_address(const chanwise_argument &a, int number, int part) {
-    return dynamic_shared() + a.filter + (number * FILTER_PITCH + part * PART_PITCH) * SUM_BYTES;
+VOX_INLINE u32 part_address(const chanwise_argument &arg, int number, int part) {
+    return dynamic_shared() + arg.filter + (number * FILTER_PITCH + part * PART_PITCH) * SUM_BYTES;
 }
 
 /* `th` counts within the part. */
@@ -19,10 +19,10 @@ VOX_INLINE constexpr int place_in_part(int td, int th, int tw) {
     return (td * PART_TAPS + th) * TAPS_W + tw;
 }
 
-VOX_INLINE u32 tap_address(const chanwise_argument &a, int number, u32 tap) {
-    if (PARTS == 1) return part_address(a, number, 0) + tap * SUM_BYTES;
+VOX_INLINE u32 tap_address(const chanwise_argument &arg, int number, u32 tap) {
+    if (PARTS == 1) return part_address(arg, number, 0) + tap * SUM_BYTES;
     const tap_place at = place_tap(tap);
-    return part_address(a, number, (u32)at.h / PART_TAPS) +
+    return part_address(arg, number, (u32)at.h / PART_TAPS) +
            place_in_part(at.d, (u32)at.h % PART_TAPS, at.w) * SUM_BYTES;
 }
 
@@ -36,10 +36,10 @@ VOX_INLINE sum_t load_tap(const vox_conv &conv, u32 k, u32 tap) {
 }
 
 /* The caller's next barrier publishes them. */
-VOX_INLINE void stage_filters(const chanwise_argument &a, const block_place &block) {
+VOX_INLINE void stage_filters(const chanwise_argument &arg, const block_place &block) {
     /* Loads in flight, since a block waits for them. */
     constexpr int BATCH = TAPS > 32 ? 12 : CHANNELS_LAST ? 8 : 4;
-    const u32 count = channels_in(a, block) * SUMMED * TAPS;
+    const u32 count = channels_in(arg, block) * SUMMED * TAPS;
 #pragma unroll 1
     for (u32 first = threadIdx.x; first < count; first += BATCH * blockDim.x) {
         sum_t value[BATCH];
@@ -47,8 +47,8 @@ VOX_INLINE void stage_filters(const chanwise_argument &a, const block_place &blo
 #pragma unroll
         for (u32 i = 0; i < BATCH; i++) {
             const u32 at = min(first + i * blockDim.x, count - 1), tap = at % TAPS;
-            value[i] = load_tap(a.conv, block.channel * SUMMED + at / TAPS, tap);
-            to[i] = tap_address(a, at / TAPS, BACKWARD ? TAPS - 1 - tap : tap);
+            value[i] = load_tap(arg.conv, block.channel * SUMMED + at / TAPS, tap);
+            to[i] = tap_address(arg, at / TAPS, BACKWARD ? TAPS - 1 - tap : tap);
         }
 #pragma unroll
         for (u32 i = 0; i < BATCH; i++)

@@ -1,11 +1,11 @@
 /* Brings a block's planes into a ring in shared memory, ahead of the steps that use them.
  *
- * Where the GPU and the tensors allow, one thread asks for each tile in a BULK copy. Otherwise a
- * tile is cut into copies of VECTOR elements. Where in a plane each of them comes from, padding
- * included, is worked out once and kept in a table. Their zero padding is never written: the ring
- * starts out as zeros.
+ * Where the GPU and the tensors allow, one thread asks for each tile in a bulk copy (USES_TMA).
+ * Otherwise a tile is cut into copies of VECTOR elements. Where in a plane each of them comes from,
+ * padding included, is worked out once and kept in a table. Their zero padding is never written:
+ * the ring starts out as zeros.
  *
- * Constants: BULK, and SOURCE_FORMAT and GRADIENT_FORMAT, the arguments of tile_format. */
+ * Constants: USES_TMA, and SOURCE_FORMAT and GRADIENT_FORMAT, the arguments of tile_format. */
 #ifndef VOX_CUDA_CONV_CHANWISE_RING_CUH
 #define VOX_CUDA_CONV_CHANWISE_RING_CUH
 
@@ -159,22 +159,23 @@ VOX_INLINE void clear_shared(u32 address, int bytes) {
         shared<uint4>(address + at) = make_uint4(0, 0, 0, 0);
 }
 
-VOX_INLINE tile_place place_source(const chanwise_argument &a, const block_place &block) {
-    const int *size = BACKWARD ? a.conv.out : a.conv.in;
+VOX_INLINE tile_place place_source(const chanwise_argument &arg, const block_place &block) {
+    const int *size = BACKWARD ? arg.conv.out : arg.conv.in;
     return {block.n,
             source_channel(block.channel),
             advance(axis_h(), block.h) + first_source(axis_h()),
             advance(axis_w(), block.w) + first_source(axis_w()) - source_format::MARGIN,
-            a.conv.groups * SUMMED,
+            arg.conv.groups * SUMMED,
             size[1],
             size[2],
             PADDING_H,
             PADDING_W};
 }
 
-VOX_INLINE tile_place place_gradient(const chanwise_argument &a, const block_place &block) {
-    return {block.n,       block.channel, block.h,       block.w,      output_channels(a.conv),
-            a.conv.out[1], a.conv.out[2], VOX_PAD_ZEROS, VOX_PAD_ZEROS};
+VOX_INLINE tile_place place_gradient(const chanwise_argument &arg, const block_place &block) {
+    return {
+        block.n,         block.channel,   block.h,       block.w,      output_channels(arg.conv),
+        arg.conv.out[1], arg.conv.out[2], VOX_PAD_ZEROS, VOX_PAD_ZEROS};
 }
 
 /* What an output meets with a tap, straight from the tensor. For slow paths that must take few
@@ -201,25 +202,25 @@ VOX_INLINE sum_t source_value(const vox_conv &conv, int n, int channel, int d, i
 struct ring {
     static constexpr bool HAS_GRADIENT = PASS == VOX_BACKWARD_FILTER;
 
-    const chanwise_argument &a;
+    const chanwise_argument &arg;
     const block_place &block;
     const tile_copier<source_format> source, frames;
     const tile_copier<gradient_format> gradient;
     const int first_plane, depth;
     const bool in_first_warp =
-        BULK && __shfl_sync(~0u, threadIdx.x, 0) == 0; /* known to be uniform */
-    int begin, end;                                    /* the steps to walk */
-    int next = 0;                                      /* the stage of the next step */
-    u32 parity = 0;                                    /* of that stage's barrier */
+        USES_TMA && __shfl_sync(~0u, threadIdx.x, 0) == 0; /* known to be uniform */
+    int begin, end;                                        /* the steps to walk */
+    int next = 0;                                          /* the stage of the next step */
+    u32 parity = 0;                                        /* of that stage's barrier */
 
     __device__ ring(const chanwise_argument &a_, const block_place &block_)
-        : a(a_), block(block_), source(a.source, source_of(a.conv), place_source(a, block)),
-          frames(a.source, a.conv.frames, place_source(a, block), 1),
-          gradient(a.gradient, a.conv.y, place_gradient(a, block)),
+        : arg(a_), block(block_), source(arg.source, source_of(arg.conv), place_source(arg, block)),
+          frames(arg.source, arg.conv.frames, place_source(arg, block), 1),
+          gradient(arg.gradient, arg.conv.y, place_gradient(arg, block)),
           first_plane((int)opaque(advance(axis_d(), block.d) + first_source(axis_d()))),
-          depth(BACKWARD ? a.conv.out[0] : a.conv.in[0]), begin(0), end(block.steps + LAG) {}
+          depth(BACKWARD ? arg.conv.out[0] : arg.conv.in[0]), begin(0), end(block.steps + LAG) {}
 
-    __device__ int lowest_plane() const { return HAS_FRAMES ? -a.conv.frame_count : 0; }
+    __device__ int lowest_plane() const { return HAS_FRAMES ? -arg.conv.frame_count : 0; }
 
     /* Leaves out the steps at either end that would read nothing but zeros. */
     __device__ void skip_padding() {
@@ -238,18 +239,18 @@ struct ring {
     }
 
     __device__ int gradient_plane(int step) const { return block.d + step * SPACING; }
-    __device__ u32 gradient_in(u32 stage) const { return stage + PLANES_IN * a.source.bytes; }
+    __device__ u32 gradient_in(u32 stage) const { return stage + PLANES_IN * arg.source.bytes; }
     __device__ u32 stage_at(int number) const {
-        return dynamic_shared() + a.ring + number * a.stage_bytes;
+        return dynamic_shared() + arg.ring + number * arg.stage_bytes;
     }
 
     __device__ void move_on() {
-        if (++next == a.stages) next = 0, parity ^= 1;
+        if (++next == arg.stages) next = 0, parity ^= 1;
     }
 
-#if BULK
+#if USES_TMA
     __device__ u32 barrier_of(int number) const {
-        return dynamic_shared() + a.barriers + 8 * number;
+        return dynamic_shared() + arg.barriers + 8 * number;
     }
 
     /* Whatever lies outside the tensor arrives as zeros. */
@@ -264,21 +265,22 @@ struct ring {
     __device__ void fill(int step, int number) const {
         if (!in_first_warp || step >= end || !elect_one()) return;
         const u32 stage = stage_at(number), barrier = barrier_of(number);
-        mbarrier_arrive_expect(barrier, PLANES_IN * a.source.box_bytes + a.gradient.box_bytes);
+        mbarrier_arrive_expect(barrier, PLANES_IN * arg.source.box_bytes + arg.gradient.box_bytes);
 #pragma unroll
         for (int p = 0; p < PLANES_IN; p++)
-            load_tile<source_format>(stage + p * a.source.bytes, a.source_map,
-                                     place_source(a, block), max(source_plane(step, p), -1),
+            load_tile<source_format>(stage + p * arg.source.bytes, arg.source_map,
+                                     place_source(arg, block), max(source_plane(step, p), -1),
                                      barrier);
         if (HAS_GRADIENT)
-            load_tile<gradient_format>(gradient_in(stage), a.gradient_map, place_gradient(a, block),
+            load_tile<gradient_format>(gradient_in(stage), arg.gradient_map,
+                                       place_gradient(arg, block),
                                        step < block.steps ? gradient_plane(step) : -1, barrier);
     }
 
     /* Other warps first touch the barriers after the __syncthreads in acquire. */
     __device__ void prepare() const {
         if (!in_first_warp) return;
-        if (threadIdx.x < (u32)a.stages) mbarrier_init(barrier_of(threadIdx.x), 1);
+        if (threadIdx.x < (u32)arg.stages) mbarrier_init(barrier_of(threadIdx.x), 1);
         fence_async_proxy();
         __syncwarp();
     }
@@ -291,9 +293,9 @@ struct ring {
     __device__ void drain(int step) {
 #pragma unroll 1
         for (; step > end; step--) /* nothing was asked for these */
-            if (next-- == 0) next = a.stages - 1, parity ^= 1;
+            if (next-- == 0) next = arg.stages - 1, parity ^= 1;
 #pragma unroll 1
-        for (int i = min(a.stages - 1, end - step); i > 0; i--, move_on())
+        for (int i = min(arg.stages - 1, end - step); i > 0; i--, move_on())
             mbarrier_wait(barrier_of(next), parity);
     }
 #else
@@ -303,35 +305,35 @@ struct ring {
         for (int p = 0; p < PLANES_IN; p++) {
             if (step >= end) break;
             const int d = source_plane(step, p);
-            const u32 to = stage + p * a.source.bytes;
+            const u32 to = stage + p * arg.source.bytes;
             if (d == VOX_ZERO_SOURCE)
-                clear_shared(to, a.source.bytes);
+                clear_shared(to, arg.source.bytes);
             else if (HAS_FRAMES && d < 0)
-                frames.copy_plane(to, d + a.conv.frame_count);
+                frames.copy_plane(to, d + arg.conv.frame_count);
             else
                 source.copy_plane(to, d);
         }
         if (HAS_GRADIENT && step < block.steps)
             gradient.copy_plane(gradient_in(stage), gradient_plane(step));
         else if (HAS_GRADIENT && step < end)
-            clear_shared(gradient_in(stage), a.gradient.bytes);
+            clear_shared(gradient_in(stage), arg.gradient.bytes);
         copy_commit();
     }
 
     __device__ void prepare() const {
-        clear_shared(stage_at(0), a.stages * a.stage_bytes);
-        source.write_table(place_source(a, block));
-        if (HAS_FRAMES) frames.write_table(place_source(a, block));
-        if (HAS_GRADIENT) gradient.write_table(place_gradient(a, block));
+        clear_shared(stage_at(0), arg.stages * arg.stage_bytes);
+        source.write_table(place_source(arg, block));
+        if (HAS_FRAMES) frames.write_table(place_source(arg, block));
+        if (HAS_GRADIENT) gradient.write_table(place_gradient(arg, block));
         __syncthreads();
     }
 
     __device__ void wait_for(int) const {
-        if (a.stages == 3)
+        if (arg.stages == 3)
             copy_wait<1>();
-        else if (a.stages == 2)
+        else if (arg.stages == 2)
             copy_wait<0>();
-        else if (a.stages == 4)
+        else if (arg.stages == 4)
             copy_wait<2>();
         else
             copy_wait<4>();
@@ -342,8 +344,8 @@ struct ring {
 
     __device__ void fill_ahead() const {
 #pragma unroll 1
-        for (int i = 0; i < a.stages - 1; i++)
-            fill(begin + i, next + i - (next + i < a.stages ? 0 : a.stages));
+        for (int i = 0; i < arg.stages - 1; i++)
+            fill(begin + i, next + i - (next + i < arg.stages ? 0 : arg.stages));
     }
 
     __device__ void start() const {
@@ -365,11 +367,11 @@ struct ring {
     }
 
     template <typename Barrier> __device__ u32 acquire(int step, Barrier barrier) {
-        if (!BULK) wait_for(step);
+        if (!USES_TMA) wait_for(step);
         barrier();
         const int current = next;
-        fill(step + a.stages - 1, (current > 0 ? current : a.stages) - 1);
-        if (BULK) wait_for(step);
+        fill(step + arg.stages - 1, (current > 0 ? current : arg.stages) - 1);
+        if (USES_TMA) wait_for(step);
         move_on();
         return stage_at(current);
     }

@@ -67,7 +67,7 @@ static chanwise_choice moved(const chanwise_job *job, chanwise_choice c, int kno
 static bool improve(const chanwise_job *job, candidate *best) {
     static const int stages[] = {2, 3, 4, 6};
     chanwise_choice flipped = best->choice;
-    flipped.bulk = !flipped.bulk;
+    flipped.uses_tma = !flipped.uses_tma;
     bool improved = try_choice(job, flipped, best);
     for (int move = 0; move < 2 * KNOBS; move++) {
         chanwise_choice c = best->choice;
@@ -104,7 +104,7 @@ static double find_block(const chanwise_job *job, chanwise_choice *choice, doubl
         c.stages = 3;
         try_choice(job, c, &best);
     }
-    c.bulk = true;
+    c.uses_tma = true;
     try_choice(job, c, &best);
     for (int round = 0; round < 8 && improve(job, &best); round++)
         if (round > 0 && best.seconds > HOPELESS * least) break;

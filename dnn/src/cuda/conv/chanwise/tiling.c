@@ -28,15 +28,15 @@ static int64_t direct_registers(const chanwise_job *job, const chanwise_choice *
     return values * c->channels * job->sum_bytes / 4 + row_addresses + 44;
 }
 
-static int64_t banded_registers(const chanwise_job *job, const chanwise_choice *c, bool folded) {
+static int64_t banded_registers(const chanwise_job *job, const chanwise_choice *c, bool overlaid) {
     const int64_t depth = job->axis[0].taps, matrices = depth * job->axis[1].taps;
     const int strips = c->width / 8;
     if (job->gradient)
         return 4 * matrices + 2 * (depth + 1) * strips + job->axis[1].taps + 19 +
                (strips > 7 ? 8 : 0);
     const int residual = job->problem.operand[VOX_RESIDUAL].dtype ? 2 * strips + 2 : 0;
-    return (folded ? 1 : 2) * matrices + 4 * depth * strips + job->axis[1].taps +
-           (c->bulk ? 38 : 46) + job->channels_last * strips / 4 + residual +
+    return (overlaid ? 1 : 2) * matrices + 4 * depth * strips + job->axis[1].taps +
+           (c->uses_tma ? 38 : 46) + job->channels_last * strips / 4 + residual +
            (strips > 6 ? 4 * strips : 0);
 }
 
@@ -56,13 +56,14 @@ static int most_threads(int64_t registers) {
     return 0;
 }
 
-/* Folding costs instructions, so it is for blocks that would not fit otherwise. */
-static int64_t settle_folding(const chanwise_job *job, const chanwise_choice *c,
+/* Overlaying a band's halves costs instructions, so it is for blocks that would not fit otherwise.
+ */
+static int64_t settle_overlay(const chanwise_job *job, const chanwise_choice *c,
                               chanwise_tiling *t) {
     const int64_t threads = (int64_t)WARP * c->lanes * c->rows * c->columns;
-    t->folded =
+    t->overlaid =
         reach(job->axis[2], 1) <= 8 && threads > most_threads(banded_registers(job, c, false));
-    return banded_registers(job, c, t->folded);
+    return banded_registers(job, c, t->overlaid);
 }
 
 /* Keeps the whole filter, or its gradient, in registers if it fits, and else takes it in parts. */
@@ -71,7 +72,7 @@ static int64_t settle_parts(const chanwise_job *job, const chanwise_choice *c, c
     const chanwise_axis *axis = job->axis;
     const int row = axis[0].taps * axis[2].taps;
     t->part_taps = axis[1].taps;
-    int64_t registers = c->banded ? settle_folding(job, c, t)
+    int64_t registers = c->banded ? settle_overlay(job, c, t)
                                   : direct_registers(job, c, (int64_t)row * t->part_taps);
     t->resident = registers <= MOST_REGISTERS && job->summed == 1;
     if (!t->resident && !c->banded) {
@@ -161,8 +162,7 @@ static chanwise_format format_of(const chanwise_job *job, const need *n, bool ba
     return format;
 }
 
-static bool can_copy_in_bulk(const chanwise_job *job, const need *n,
-                             const chanwise_format *format) {
+static bool suits_tma(const chanwise_job *job, const need *n, const chanwise_format *format) {
     const bool starts_aligned =
         format->pixel
             ? format->pixel * job->bytes % 16 == 0 &&
@@ -174,7 +174,7 @@ static bool can_copy_in_bulk(const chanwise_job *job, const need *n,
 }
 
 /* A box starts at a multiple of 16 bytes in the tensor. */
-static chanwise_format bulk_format(const chanwise_job *job, const need *n, int pixel) {
+static chanwise_format tma_format(const chanwise_job *job, const need *n, int pixel) {
     const int vector = 16 / job->bytes;
     return (chanwise_format){vector, pixel, pixel ? 0 : modulo(n->first_column, vector)};
 }
@@ -196,12 +196,12 @@ static void set_direct_pitches(const chanwise_job *job, const chanwise_choice *c
     const int column_bytes = (format->pixel ? format->pixel : 1) * job->bytes;
     const int taken = rows_first ? column_bytes : c->columns * n->worker_columns * column_bytes;
     int row = round_up(tile->columns * column_bytes, 16);
-    const bool is_free = !c->bulk || !format->pixel; /* a box has no gaps, but may be wider */
+    const bool is_free = !c->uses_tma || !format->pixel; /* a box has no gaps, but may be wider */
     if (is_free && c->rows > 1 &&
         (rows_first ? 1 : c->columns) * (format->pixel ? c->lanes : 1) < WARP)
         row = spread(row, n->worker_rows, taken);
     int channel = row * tile->rows;
-    if (!c->bulk && !format->pixel && tile->channels > 1 && c->rows * c->columns < WARP)
+    if (!c->uses_tma && !format->pixel && tile->channels > 1 && c->rows * c->columns < WARP)
         channel = spread(channel, 1, c->rows > 1 ? c->rows * n->worker_rows * row : taken);
     tile->row_pitch = vox_divisor_of(row);
     tile->channel_pitch = vox_divisor_of(channel);
@@ -265,8 +265,8 @@ static bool lay_out_tile(const chanwise_job *job, const chanwise_choice *c, cons
     chanwise_format *format = is_source ? &t->source : &t->gradient;
     chanwise_tile *tile = is_source ? &t->argument.source : &t->argument.gradient;
     *format = format_of(job, n, c->banded);
-    if (c->bulk && !can_copy_in_bulk(job, n, format)) return false;
-    if (c->bulk) *format = bulk_format(job, n, format->pixel);
+    if (c->uses_tma && !suits_tma(job, n, format)) return false;
+    if (c->uses_tma) *format = tma_format(job, n, format->pixel);
     *tile = (chanwise_tile){.channels = n->channels,
                             .rows = n->rows,
                             .columns = n->columns + (format->skewed ? 7 : format->margin)};
@@ -279,7 +279,7 @@ static bool lay_out_tile(const chanwise_job *job, const chanwise_choice *c, cons
         set_joined_pitches(n, tile);
     else
         set_direct_pitches(job, c, n, format, t->argument.rows_first, tile);
-    if (c->bulk) return settle_box(job, n, format, tile);
+    if (c->uses_tma) return settle_box(job, n, format, tile);
     t->wide_offsets |=
         needs_wide_offsets(n->tensor, n) || (n->frames && needs_wide_offsets(n->frames, n));
     return true;
@@ -439,7 +439,7 @@ bool chanwise_settle(const chanwise_job *job, const chanwise_choice *c, chanwise
     if (threads > t->most_threads) return false;
     t->out_vector = job->gradient ? 1 : out_vector(job, c);
     int64_t shared_bytes = lay_out_shared(job, c, t);
-    t->argument.barriers = reserve(&shared_bytes, c->bulk ? 8 * c->stages : 0);
+    t->argument.barriers = reserve(&shared_bytes, c->uses_tma ? 8 * c->stages : 0);
     t->shared_bytes = (int)shared_bytes;
     return shared_bytes <= (int64_t)job->device->info.shared_bytes;
 }

@@ -102,7 +102,7 @@ struct window {
 
     __device__ window(const ring &planes_, const worker_place &worker)
         : planes(planes_),
-          reader(planes.a.source, planes.source.view, place_source(planes.a, planes.block),
+          reader(planes.arg.source, planes.source.view, place_source(planes.arg, planes.block),
                  source_channel(worker.channel), advance(axis_h(), worker.h),
                  advance(axis_w(), worker.w)) {}
 
@@ -133,7 +133,7 @@ struct window {
 #pragma unroll
             for (int row = 0; row < ROWS; row++) {
                 sum_t values[COLUMNS][CHANNELS];
-                reader.read(values, stage + p * planes.a.source.bytes, from, first_row + row,
+                reader.read(values, stage + p * planes.arg.source.bytes, from, first_row + row,
                             channel);
 #pragma unroll
                 for (int i = 0; i < SLOTS * TILE_H; i++) {

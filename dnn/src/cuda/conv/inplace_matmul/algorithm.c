@@ -69,7 +69,7 @@ static void aim_at_partials(matmul_argument *a, const vox_partials *partials) {
     for (int axis = 0; axis < 5; axis++) a->target.stride[axis] = partials->stride[axis];
     a->target_group_stride = a->conv.pass == VOX_BACKWARD_FILTER ? partials->group_stride
                                                                  : a->columns * partials->stride[1];
-    a->slice_stride = partials->slice_stride;
+    a->split_stride = partials->split_stride;
     a->bias_offset = partials->bias_offset;
 }
 

@@ -22,9 +22,9 @@ enum { VOX_ENGINE_FMA, VOX_ENGINE_MMA, VOX_ENGINE_TABLE, VOX_ENGINE_MITCHELL };
 
 typedef struct matmul_argument {
     vox_conv conv;
-    /* The output, or the first slice of partial sums. */
+    /* The output, or the first split of partial sums. */
     vox_view target;
-    long long target_group_stride, slice_stride, bias_offset;
+    long long target_group_stride, split_stride, bias_offset;
     long long rows, row_tiles, first_block;
     int columns, column_tiles;
     int pixels[3], phases[3]; /* pixels of one phase */

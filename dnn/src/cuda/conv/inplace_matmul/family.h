@@ -15,7 +15,6 @@ typedef struct matmul_fit {
      * rate. */
     double mma_share, f64_speedup;
     double start_seconds, bandwidth_share, unhidden;
-
     /* The shares of a peak that the engines reach. */
     double table_share, mitchell_share, peak_share;
 } matmul_fit;

@@ -72,10 +72,10 @@ VOX_INLINE int take_digit(index_t &number, int base) {
     return digit;
 }
 
-VOX_INLINE place pixel_at(const matmul_argument &a, index_t number) {
+VOX_INLINE place pixel_at(const matmul_argument &arg, index_t number) {
     place p;
 #pragma unroll
-    for (int axis = 2; axis >= 0; axis--) p.at[axis] = take_digit(number, a.pixels[axis]);
+    for (int axis = 2; axis >= 0; axis--) p.at[axis] = take_digit(number, arg.pixels[axis]);
     p.which = (int)number;
     return p;
 }

@@ -63,25 +63,25 @@ VOX_INLINE void flush(accumulators &kept) {
 }
 
 /* Neighbouring blocks read the same part of the image. */
-VOX_INLINE tile tile_of_block(const matmul_argument &a) {
-    index_t number = (index_t)a.first_block + blockIdx.x;
+VOX_INLINE tile tile_of_block(const matmul_argument &arg) {
+    index_t number = (index_t)arg.first_block + blockIdx.x;
     tile t = {};
-    t.column = take_digit(number, a.column_tiles) * COLUMNS;
+    t.column = take_digit(number, arg.column_tiles) * COLUMNS;
 #pragma unroll
     for (int axis = 2; axis >= 0 && IS_DATA_GRADIENT; axis--)
-        t.phase[axis] = take_digit(number, a.phases[axis]);
-    t.group = a.conv.groups == 1 ? 0 : (int)(number / (index_t)a.row_tiles);
-    t.row = (number - t.group * (index_t)a.row_tiles) * ROWS;
+        t.phase[axis] = take_digit(number, arg.phases[axis]);
+    t.group = arg.conv.groups == 1 ? 0 : (int)(number / (index_t)arg.row_tiles);
+    t.row = (number - t.group * (index_t)arg.row_tiles) * ROWS;
     return t;
 }
 
-VOX_INLINE void describe_term(const matmul_argument &a, const walk *walks, index_t number,
+VOX_INLINE void describe_term(const matmul_argument &arg, const walk *walks, index_t number,
                               bool exists, int slot) {
-    const place p = IS_FILTER_GRADIENT ? pixel_at(a, number) : tap_at(a.conv, walks, number);
-    share s = share_of<!IS_FILTER_GRADIENT>(a.conv, walks, p);
+    const place p = IS_FILTER_GRADIENT ? pixel_at(arg, number) : tap_at(arg.conv, walks, number);
+    share s = share_of<!IS_FILTER_GRADIENT>(arg.conv, walks, p);
     if (!exists) s.at[1] = OUTSIDE;
     shared().loop.terms[slot] = s;
-    shared().loop.factor_offsets[slot] = factor_offset(a.conv, walks, p);
+    shared().loop.factor_offsets[slot] = factor_offset(arg.conv, walks, p);
 }
 
 VOX_INLINE void add_to_bias(accumulators &kept, u32 factor) {
@@ -96,9 +96,9 @@ VOX_INLINE void add_to_bias(accumulators &kept, u32 factor) {
 }
 
 /* Adds this block's split of the terms that `walks` gives. shared().loop.rows must be written. */
-VOX_INLINE void add_terms(const matmul_argument &a, const tile &t, const walk *walks,
+VOX_INLINE void add_terms(const matmul_argument &arg, const tile &t, const walk *walks,
                           accumulators &kept) {
-    const vox_conv &conv = a.conv;
+    const vox_conv &conv = arg.conv;
     index_t terms = IS_FILTER_GRADIENT ? conv.batch : image_channels(conv);
 #pragma unroll
     for (int axis = 0; axis < 3; axis++)
@@ -126,7 +126,7 @@ VOX_INLINE void add_terms(const matmul_argument &a, const tile &t, const walk *w
         const index_t first_term = (first_step + ahead) * TILE_K;
         const int slot = (int)((index_t)ahead % (2 * CHUNK_STEPS)) * TILE_K;
         if (fetches && slot % THREADS == 0)
-            describe_term(a, walks, first_term + threadIdx.x, first_term + threadIdx.x < terms,
+            describe_term(arg, walks, first_term + threadIdx.x, first_term + threadIdx.x < terms,
                           slot + threadIdx.x);
 #if __CUDA_ARCH__ >= 800
         copy_wait<STAGES - 2>();
@@ -153,7 +153,7 @@ VOX_INLINE void add_terms(const matmul_argument &a, const tile &t, const walk *w
                 const index_t offset =
                     column * (index_t)column_stride + shared().loop.factor_offsets[slot + term];
                 return element{factor + (i64)(signed_index_t)offset * IN_BYTES,
-                               term < left && column < a.columns - t.column};
+                               term < left && column < arg.columns - t.column};
             });
         }
 #if __CUDA_ARCH__ >= 800
@@ -199,16 +199,16 @@ VOX_INLINE int next_copy(const vox_conv &conv, int axis, int position, int mine)
     }
 }
 
-VOX_INLINE void add_all_terms(const matmul_argument &a, const tile &t, accumulators &kept) {
-    const vox_conv &conv = a.conv;
+VOX_INLINE void add_all_terms(const matmul_argument &arg, const tile &t, accumulators &kept) {
+    const vox_conv &conv = arg.conv;
     walk walks[3];
 #pragma unroll
     for (int axis = 0; axis < 3; axis++) walks[axis] = forward_walk(conv, axis);
 
     /* Each thread describes one row. Those past the end repeat row 0, and are not stored. */
-    bool exists = threadIdx.x < ROWS && t.row + threadIdx.x < (index_t)a.rows;
+    bool exists = threadIdx.x < ROWS && t.row + threadIdx.x < (index_t)arg.rows;
     const index_t number = exists ? t.row + threadIdx.x : 0;
-    const place row = IS_FILTER_GRADIENT ? tap_at(conv, walks, number) : pixel_at(a, number);
+    const place row = IS_FILTER_GRADIENT ? tap_at(conv, walks, number) : pixel_at(arg, number);
     place output = row;
 #pragma unroll
     for (int axis = 0; axis < 3 && IS_DATA_GRADIENT; axis++) {
@@ -216,7 +216,7 @@ VOX_INLINE void add_all_terms(const matmul_argument &a, const tile &t, accumulat
         exists &= (u32)output.at[axis] < (u32)conv.in[axis];
     }
     if (threadIdx.x < ROWS)
-        shared().destinations[threadIdx.x] = {offset_in(a.target, IS_FILTER_GRADIENT, output),
+        shared().destinations[threadIdx.x] = {offset_in(arg.target, IS_FILTER_GRADIENT, output),
                                               offset_in(conv.residual, IS_FILTER_GRADIENT, output),
                                               exists};
 
@@ -236,7 +236,7 @@ VOX_INLINE void add_all_terms(const matmul_argument &a, const tile &t, accumulat
                 share s = share_of<IS_FILTER_GRADIENT>(conv, walks, row);
                 if (!takes_part) s.at[0] = OUTSIDE;
                 if (threadIdx.x < ROWS) shared().loop.rows[threadIdx.x] = s;
-                add_terms(a, t, walks, kept);
+                add_terms(arg, t, walks, kept);
             }
 }
 
@@ -246,23 +246,24 @@ VOX_INLINE sum_t &result_at(int row, int column) {
 }
 
 /* Takes the sums through shared memory, so that adjacent threads store adjacent outputs. */
-VOX_INLINE void store_tile(const matmul_argument &a, const tile &t, const accumulators &kept) {
+VOX_INLINE void store_tile(const matmul_argument &arg, const tile &t, const accumulators &kept) {
     enum {
         RUN = TARGET_ALONG_ROWS ? ROWS : COLUMNS,
         RUNS = ROWS * COLUMNS / RUN,
         AXIS = !IS_FILTER_GRADIENT
     };
     enum { TARGET_DTYPE = SPLIT ? SUM_DTYPE : OUT_DTYPE };
-    const vox_conv &conv = a.conv;
+    const vox_conv &conv = arg.conv;
 #pragma unroll
     for (int i = 0; i < SUMS; i++)
         result_at(row_of_sum(i), column_of_sum(i)) =
             FLUSH_STEPS ? kept.totals[i] + kept.sums[i] : kept.sums[i];
     __syncthreads();
 
-    char *target = a.target.data + (blockIdx.y * a.slice_stride + t.group * a.target_group_stride +
-                                    t.column * a.target.stride[AXIS]) *
-                                       bytes_of(TARGET_DTYPE);
+    char *target =
+        arg.target.data + (blockIdx.y * arg.split_stride + t.group * arg.target_group_stride +
+                           t.column * arg.target.stride[AXIS]) *
+                              bytes_of(TARGET_DTYPE);
     const char *residual =
         conv.residual.data +
         (t.group * conv.residual_group_stride + t.column * conv.residual.stride[AXIS]) * OUT_BYTES;
@@ -274,38 +275,39 @@ VOX_INLINE void store_tile(const matmul_argument &a, const tile &t, const accumu
                   column = TARGET_ALONG_ROWS ? across : along;
         const destination to = shared().destinations[row];
         sum_t sum = result_at(row, column);
-        if (!to.exists || column >= a.columns - t.column) continue;
+        if (!to.exists || column >= arg.columns - t.column) continue;
         if (!SPLIT) {
             const signed_index_t offset =
                 to.residual + column * (index_t)conv.residual.stride[AXIS];
-            sum =
-                finish(conv, sum, load_channel_terms(conv, t.group * a.columns + t.column + column),
-                       HAS_RESIDUAL ? load_value<OUT_DTYPE>(residual, offset) : 0);
+            sum = finish(conv, sum,
+                         load_channel_terms(conv, t.group * arg.columns + t.column + column),
+                         HAS_RESIDUAL ? load_value<OUT_DTYPE>(residual, offset) : 0);
         }
         store_values<TARGET_DTYPE, 1>(
-            target, (signed_index_t)(to.target + column * (index_t)a.target.stride[AXIS]), &sum);
+            target, (signed_index_t)(to.target + column * (index_t)arg.target.stride[AXIS]), &sum);
     }
 }
 
-VOX_INLINE void store_bias_gradient(const matmul_argument &a, const tile &t, sum_t sum) {
-    if (t.row != 0 || threadIdx.x >= COLUMNS || (int)threadIdx.x >= a.columns - t.column) return;
-    const i64 k = t.group * a.columns + t.column + threadIdx.x;
+VOX_INLINE void store_bias_gradient(const matmul_argument &arg, const tile &t, sum_t sum) {
+    if (t.row != 0 || threadIdx.x >= COLUMNS || (int)threadIdx.x >= arg.columns - t.column) return;
+    const i64 k = t.group * arg.columns + t.column + threadIdx.x;
     if (SPLIT)
         store_values<SUM_DTYPE, 1>(
-            a.target.data, a.bias_offset + (i64)blockIdx.y * a.conv.groups * a.columns + k, &sum);
+            arg.target.data, arg.bias_offset + (i64)blockIdx.y * arg.conv.groups * arg.columns + k,
+            &sum);
     else
-        store_values<BIAS_DTYPE, 1>(a.conv.bias.data, k * a.conv.bias.stride[1], &sum);
+        store_values<BIAS_DTYPE, 1>(arg.conv.bias.data, k * arg.conv.bias.stride[1], &sum);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
-    inplace_matmul(const __grid_constant__ matmul_argument a) {
+    inplace_matmul(const __grid_constant__ matmul_argument arg) {
     if (SPLIT) let_next_kernel_start();
 #if ENGINE >= 2
     bring_table();
 #endif
-    const tile t = tile_of_block(a);
+    const tile t = tile_of_block(arg);
     accumulators kept = {};
-    add_all_terms(a, t, kept);
-    if (SUMS_BIAS) store_bias_gradient(a, t, (sum_t)kept.bias);
-    store_tile(a, t, kept);
+    add_all_terms(arg, t, kept);
+    if (SUMS_BIAS) store_bias_gradient(arg, t, (sum_t)kept.bias);
+    store_tile(arg, t, kept);
 }

@@ -263,7 +263,6 @@ typedef struct relayout_state {
     arrangement arrangement;
     vox_rearrange copies[MOST_KINDS][COPIED];
     vox_reduce reduce;
-    vox_conv conv;
 } relayout_state;
 
 static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memory) {
@@ -282,7 +281,6 @@ static vox_status prepare(vox_plan *plan, const vox_variant *variant, void *memo
     }
     if (status != VOX_OK || !a->sums) return status;
     const vox_partials sums = sums_of(problem);
-    state->conv = vox_conv_of(problem);
     return vox_reduce_prepare(plan, &sums, &state->reduce);
 }
 
@@ -327,10 +325,8 @@ static vox_status run(const vox_plan *plan, const void *memory, const vox_buffer
     for (int64_t number = 0; number < a->slabs && status == VOX_OK; number++)
         status = run_slab(plan, state, buffers, number, stream);
     if (status != VOX_OK || !a->sums) return status;
-    vox_conv conv = state->conv;
-    vox_conv_bind(&conv, vox_plan_problem(plan), buffers->operand);
-    return vox_reduce_run(&state->reduce, &conv, (char *)buffers->workspace + a->offset[VOX_W],
-                          stream);
+    return vox_reduce_run(plan, &state->reduce, buffers,
+                          (char *)buffers->workspace + a->offset[VOX_W], stream);
 }
 
 const vox_algorithm vox_cuda_relayout = {

@@ -19,14 +19,14 @@ struct feed {
     const char *sample;
     bool aimed, in_frames, present;
 
-    __device__ __forceinline__ void start(const rolling_argument &argument, int warpgroup,
+    __device__ __forceinline__ void start(const rolling_argument &arg, int warpgroup,
                                           unsigned first_item) {
         load = {(int)threadIdx.x % 128};
         ring = dynamic_shared() + STAGES_START + warpgroup * S.stages * window_loader::BYTES;
         barrier = warpgroup + 1;
         ready = (2 * S.stages - LEAD) % S.stages;
-        seek(first_item, item_of(argument.walk, first_item));
-        sample = source_of(argument.conv).data; /* even a copy of nothing must be aligned */
+        seek(first_item, item_of(arg.walk, first_item));
+        sample = source_of(arg.conv).data; /* even a copy of nothing must be aligned */
         in_frames = present = false;
     }
 
@@ -41,10 +41,10 @@ struct feed {
         return ring + place * window_loader::BYTES;
     }
 
-    __device__ __forceinline__ void request(const rolling_argument &argument, u32 to) {
-        const vox_conv &conv = argument.conv;
+    __device__ __forceinline__ void request(const rolling_argument &arg, u32 to) {
+        const vox_conv &conv = arg.conv;
         const int plane = source_plane(conv, step, stage);
-        present = plane != VOX_ZERO_SOURCE && number < argument.walk.items;
+        present = plane != VOX_ZERO_SOURCE && number < arg.walk.items;
         const bool frames = HAS_FRAMES && plane < 0;
         const vox_view &view = frames ? conv.frames : source_of(conv);
         const channel_range channels = slice_sources();
@@ -64,14 +64,14 @@ struct feed {
 
         if (++stage < STEP_STAGES) return;
         stage = 0;
-        if (++step < item.end || number >= argument.walk.items) return;
+        if (++step < item.end || number >= arg.walk.items) return;
         const unsigned next = number + gridDim.x * S.warpgroups;
-        seek(next, item_of(argument.walk, next));
+        seek(next, item_of(arg.walk, next));
     }
 
     /* Gives up the ready stage, whose products are complete, and waits for the next. Tells whether
      * any of the warpgroup votes yes. */
-    __device__ __forceinline__ bool advance(const rolling_argument &argument, bool vote = false) {
+    __device__ __forceinline__ bool advance(const rolling_argument &arg, bool vote = false) {
         const u32 freed = address(ready);
         ready = ready + 1 < S.stages ? ready + 1 : 0;
         if (S.stages == 1) barrier_sync(barrier, 128);
@@ -84,7 +84,7 @@ struct feed {
             vote = barrier_any(barrier, 128, vote);
         else
             barrier_sync(barrier, 128);
-        request(argument, freed);
+        request(arg, freed);
         if (window_loader::ASYNCHRONOUS) copy_commit();
         return vote;
     }

@@ -59,22 +59,22 @@ VOX_INLINE void pack_unit(const vox_conv &conv, char *filter, unsigned number) {
                        0, unused);
 }
 
-VOX_INLINE char *packed_slice(const rolling_argument &argument) {
-    return argument.packed + (i64)blockIdx.y * 16 * FILTER_UNITS;
+VOX_INLINE char *packed_slice(const rolling_argument &arg) {
+    return arg.packed + (i64)blockIdx.y * 16 * FILTER_UNITS;
 }
 
 /* Starts to bring the filter and the channels' terms into shared memory. */
-VOX_INLINE void load_filter(const rolling_argument &argument) {
+VOX_INLINE void load_filter(const rolling_argument &arg) {
     enum { THREADS = 128 * S.warpgroups };
     if constexpr (S.packed) {
         for (unsigned i = threadIdx.x; i < FILTER_UNITS; i += THREADS)
-            copy_async<16>(dynamic_shared() + 16 * i, packed_slice(argument) + 16 * i, 16);
+            copy_async<16>(dynamic_shared() + 16 * i, packed_slice(arg) + 16 * i, 16);
     } else {
 #pragma unroll 2
         for (unsigned i = threadIdx.x; i < FILTER_UNITS / PIECES; i += THREADS)
-            pack_unit(argument.conv, (char *)shared_pointer(dynamic_shared()), i);
+            pack_unit(arg.conv, (char *)shared_pointer(dynamic_shared()), i);
     }
-    slice_terms().stage(argument.conv, slice_outputs().first, slice_outputs().count);
+    slice_terms().stage(arg.conv, slice_outputs().first, slice_outputs().count);
 }
 
 #endif

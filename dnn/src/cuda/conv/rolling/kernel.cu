@@ -78,10 +78,10 @@ VOX_INLINE void roll(tile_sums &sums) {
 
 /* A step that finishes a sum that is not finite is taken again, `defusing` from the first plane of
  * its window. That goes on, into the next item too, until a step's sums are all finite. */
-VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigned number,
+VOX_INLINE void run_item(const rolling_argument &arg, feed &source, unsigned number,
                          bool &defusing) {
-    const vox_conv &conv = argument.conv;
-    work_item item = item_of(argument.walk, number);
+    const vox_conv &conv = arg.conv;
+    work_item item = item_of(arg.walk, number);
     writer out;
     out.aim(item);
     tile_sums sums = {};
@@ -100,13 +100,12 @@ VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigne
         for (int stage = -stale; stage < STEP_STAGES; stage++) {
             if (stage >= 0 && source_plane(conv, step, stage) != VOX_ZERO_SOURCE)
                 is_inexact |= add_stage(sums, source.address(source.ready), stage, defusing);
-            is_doubtful =
-                source.advance(argument, DEFUSES && stage == STEP_STAGES - 1 &&
-                                             step >= item.begin && !finishes_finite(sums));
+            is_doubtful = source.advance(arg, DEFUSES && stage == STEP_STAGES - 1 &&
+                                                  step >= item.begin && !finishes_finite(sums));
         }
         stale = 0;
         if (DEFUSES && is_doubtful && !defusing) {
-            item.begin = step, item.first = max(step - WARM_UP, argument.walk.lowest);
+            item.begin = step, item.first = max(step - WARM_UP, arg.walk.lowest);
             source.seek(number, item);
             step = item.first - 1, stale = feed::LEAD, defusing = true;
 #pragma unroll
@@ -130,31 +129,31 @@ VOX_INLINE void run_item(const rolling_argument &argument, feed &source, unsigne
 }
 
 extern "C" __global__ void __launch_bounds__(128 * S.warpgroups, 1)
-    rolling(const __grid_constant__ rolling_argument argument) {
+    rolling(const __grid_constant__ rolling_argument arg) {
     const int warpgroup = __shfl_sync(~0u, (int)threadIdx.x / 128, 0);
     const unsigned first_item = warpgroup * gridDim.x + blockIdx.x;
     feed source;
-    source.start(argument, warpgroup, first_item);
+    source.start(arg, warpgroup, first_item);
     if (S.packed) wait_for_previous_kernel();
 #pragma unroll 1
     for (int i = 0; i < feed::LEAD; i++) {
-        if (i == feed::LEAD - 1) load_filter(argument);
-        source.advance(argument);
+        if (i == feed::LEAD - 1) load_filter(arg);
+        source.advance(arg);
     }
     copy_commit();
     copy_wait<0>();
     fence_async_proxy();
     __syncthreads();
     bool defusing = false;
-    for (unsigned i = first_item; i < argument.walk.items; i += gridDim.x * S.warpgroups)
-        run_item(argument, source, i, defusing);
+    for (unsigned i = first_item; i < arg.walk.items; i += gridDim.x * S.warpgroups)
+        run_item(arg, source, i, defusing);
     copy_wait<0>();
 }
 
 #if PACKS
-extern "C" __global__ void pack_filter(const __grid_constant__ rolling_argument argument) {
+extern "C" __global__ void pack_filter(const __grid_constant__ rolling_argument arg) {
     let_next_kernel_start();
     const unsigned number = blockIdx.x * blockDim.x + threadIdx.x;
-    if (number < FILTER_UNITS / PIECES) pack_unit(argument.conv, packed_slice(argument), number);
+    if (number < FILTER_UNITS / PIECES) pack_unit(arg.conv, packed_slice(arg), number);
 }
 #endif

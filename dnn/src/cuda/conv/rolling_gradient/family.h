@@ -70,7 +70,7 @@ bool gradient_settle(const vox_device_info *gpu, const vox_problem *problem,
 /* Readies the stages of a tiling that will be compiled. */
 void gradient_finish(const vox_device_info *gpu, gradient_tiling *tiling);
 
-/* The slices of partial sums, for a problem in either order of axes. B's channels are adjacent. */
+/* The splits of partial sums, for a problem in either order of axes. B's channels are adjacent. */
 vox_partials gradient_partials(const vox_problem *problem, const gradient_tiling *tiling);
 
 enum { VOX_BOX_ALIGNMENT = 1024 };

@@ -6,7 +6,7 @@
  * move to B, where the next row follows the last channel, and so fill N when channels are few.
  *
  * Consumer warpgroups form TEAMS, which divide A's rows, times SHARES, which divide the tile's
- * rows. Each keeps its sums in registers and writes them to a slice that cuda/primitives/reduce.h
+ * rows. Each keeps its sums in registers and writes them to a split that cuda/primitives/reduce.h
  * adds up. algorithm.c lists the constants. */
 #include "cuda/conv/rolling_gradient/repair.cuh"
 #include "cuda/conv/rolling_gradient/stages.cuh"

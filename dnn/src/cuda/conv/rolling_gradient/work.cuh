@@ -59,7 +59,7 @@ VOX_INLINE bool exists(const element &e) {
 
 VOX_INLINE float *partial_sum(const argument &arg, int share, const element &e) {
     const vox_partials &p = arg.partials;
-    return arg.sums + (blockIdx.y * SHARES + share) * p.slice_stride + e.group * p.group_stride +
+    return arg.sums + (blockIdx.y * SHARES + share) * p.split_stride + e.group * p.group_stride +
            e.k * p.stride[0] + e.c * p.stride[1] + e.tap[DEPTH] * p.stride[2] +
            e.tap[HEIGHT] * p.stride[3] + e.tap[WIDTH] * p.stride[4];
 }

@@ -99,7 +99,7 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
                                  .out = t.out.matrix,
                                  .residual = job.residual.matrix,
                                  .schedule = t.schedule,
-                                 .split_stride = t.partials.slice_stride};
+                                 .split_stride = t.partials.split_stride};
     for (int i = 0; i < 3; i++) {
         argument->a_size[i] = (int)job.a.pixels[1 + i];
         argument->out_size[i] = (int)job.out.pixels[1 + i];

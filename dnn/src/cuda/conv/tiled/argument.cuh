@@ -52,7 +52,7 @@ typedef struct tiled_shape {
     int taps[3], stride[3], dilation[3];
     /* A channel of x is a number whose digits, lowest first, step along these axes of x. */
     int radix[TILED_DIGITS], digit_axis[TILED_DIGITS];
-    int consumers, blocks; /* warpgroups that multiply a tile, and blocks of 64 rows in each */
+    int consumers, atoms; /* warpgroups that multiply a tile, and atoms of 64 rows in each */
     int sets; /* of consumers. 2 is ping-pong: one stores its tile as the other multiplies */
     int tile_columns;
     int tile_k;   /* the terms of the reduction in one stage */
@@ -104,7 +104,7 @@ typedef struct tiled_argument {
 
 #define TILED_COPIES(mode) ((mode) == TILED_COPY || (mode) == TILED_STREAM)
 
-#define TILED_ROWS(shape) (64 * (shape).consumers * (shape).blocks)
+#define TILED_ROWS(shape) (64 * (shape).consumers * (shape).atoms)
 
 /* The last rows of a box with several taps only serve later taps, and give no output. */
 #define TILED_HALO(shape) (((shape).box_taps - 1) * (shape).dilation[2])

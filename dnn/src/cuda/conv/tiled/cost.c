@@ -11,7 +11,7 @@ static double tensor_cycles(const tiled_fit *fit, const tiled_shape *shape) {
                           : shape->consumers > 1
                               ? fit->piece_cycles * 64 * shape->tile_columns
                               : fit->lone_chain + fit->lone_piece * 64 * shape->tile_columns;
-    return (each * products * shape->box_taps * shape->tile_k / 16 + adding) * shape->blocks *
+    return (each * products * shape->box_taps * shape->tile_k / 16 + adding) * shape->atoms *
            shape->consumers;
 }
 

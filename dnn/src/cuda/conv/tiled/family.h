@@ -14,8 +14,7 @@ typedef struct tiled_fit {
     double tensor_share, operand_cycles;
     double piece_cycles, lone_chain, lone_piece;
     /* L2: each byte, bytes a cycle in lines that start anywhere, and one read of a filter by one
-     * block.
-     */
+     * block. */
     double byte_cycles, straddling, hot_filter_cycles;
     /* From asking for a stage to having it; `transfer` is the share of its own loading. */
     double load_latency, pair_latency, gather_latency, transfer;
@@ -31,8 +30,7 @@ typedef struct tiled_fit {
     /* Each output. */
     double direct_store, scattered_store;
     double slab_element, slab_access;
-    /* Each of its epilogue's instructions, and the share of those that the other set cannot hide.
-     */
+    /* Each of its epilogue's instructions, and the share of those that ping-pong cannot hide. */
     double finishing_instruction, unhidden_finishing;
     /* The whole call. `unhidden` is the share of the lesser of memory time and work that shows. */
     double start_seconds, cluster_seconds;

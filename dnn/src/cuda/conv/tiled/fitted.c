@@ -10,10 +10,10 @@ static tiled_fit rows[] = {
      .shallow_ring = 1.08, .tma_line = 1.14, .im2col_line = 1.16, .copy_access = 0.15,
      .copy_pixel = 4.32, .stream_access = 0.225, .stream_pixel = 1.75, .gather_element = 0.151,
      .gather_piece = 0.0382, .stage_cycles = 120, .tile_cycles = 22.4, .phase_cycles = 650,
-     .pingpong_cycles = 220, .direct_store = 0.146, .scattered_store = 1.18, .slab_element = 0.0464,
-     .slab_access = 0.153, .finishing_instruction = 0.02, .unhidden_finishing = 0.25,
-     .start_seconds = 4.6e-6, .cluster_seconds = 1.9e-6, .bandwidth_share = 1.07,
-     .unhidden = 0.17},
+     .pingpong_cycles = 220, .direct_store = 0.146, .scattered_store = 1.18,
+     .slab_element = 0.0464, .slab_access = 0.153, .finishing_instruction = 0.02,
+     .unhidden_finishing = 0.25, .start_seconds = 4.6e-6, .cluster_seconds = 1.9e-6,
+     .bandwidth_share = 1.07, .unhidden = 0.17},
 };
 /* clang-format on */
 

@@ -150,7 +150,7 @@ vox_partials tiled_partials(const tiled_job *job, int splits) {
 tiled_tensor tiled_partial_tensor(const tiled_job *job, const vox_partials *partials) {
     const vox_role role = vox_problem_output(job->problem);
     const int64_t channels = role == VOX_X ? job->conv.c : job->conv.k;
-    const vox_tensor like = {.dtype = VOX_F32, .alignment = partials->slice_stride % 2 ? 4 : 8};
+    const vox_tensor like = {.dtype = VOX_F32, .alignment = partials->split_stride % 2 ? 4 : 8};
     return tensor_of(job, role, partials->stride,
                      role == VOX_W ? partials->group_stride : channels * partials->stride[1],
                      &like);

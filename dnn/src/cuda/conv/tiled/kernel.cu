@@ -7,7 +7,7 @@
 enum {
     CONSUMERS = S.sets * S.consumers,
     THREADS = 128 * (CONSUMERS + S.producers),
-    HELD = S.blocks * SUMS,
+    HELD = S.atoms * SUMS,
 };
 
 /* Adds the products of A's and B's pieces of these ranks. */
@@ -19,10 +19,9 @@ VOX_INLINE void multiply(float *sums, u32 stage, int step, int consumer, int a_p
 #pragma unroll
         for (int term = 0; term < S.tile_k; term += 32 / TERM_BYTES)
 #pragma unroll
-            for (int block = 0; block < S.blocks; block++)
+            for (int atom = 0; atom < S.atoms; atom++)
                 wgmma<COLUMNS, A::TRANSPOSED, B::TRANSPOSED>(
-                    sums + block * SUMS,
-                    A::descriptor(a, 64 * block + tap * axis<2>::DILATION, term),
+                    sums + atom * SUMS, A::descriptor(a, 64 * atom + tap * axis<2>::DILATION, term),
                     B::descriptor(b, 0, term) + tap * S.pieces * B_BYTES / 16);
 }
 
@@ -87,33 +86,33 @@ VOX_INLINE void sum_in_short_chains(float *sums, const tile &t, ring &r, int con
     for (int i = 0; i < HELD && S.pieces == 3; i++) sums[i] *= UNSCALING;
 }
 
-VOX_INLINE void consume(const tiled_argument &args, int warpgroup) {
+VOX_INLINE void consume(const tiled_argument &arg, int warpgroup) {
     const int consumer = warpgroup % S.consumers, set = warpgroup / S.consumers;
     ring r;
     tile_terms terms = {warpgroup};
     u32 count = 0; /* of the block's tiles so far */
-    for (u32 item = blockIdx.x / S.cluster; item < args.schedule.items;
+    for (u32 item = blockIdx.x / S.cluster; item < arg.schedule.items;
          item += gridDim.x / S.cluster) {
-        const tile t = tile_of(args, item);
+        const tile t = tile_of(arg, item);
         if (!t.exists) continue;
         if (S.sets > 1 && count++ % 2 != (u32)set) {
             r.skip(max(t.end - t.begin, 0));
             continue;
         }
-        if (PREFETCHES) prefetch_residual(args, t, 64 * S.blocks * consumer);
-        terms.update(args, t);
+        if (PREFETCHES) prefetch_residual(arg, t, 64 * S.atoms * consumer);
+        terms.update(arg, t);
         float sums[HELD] = {};
         if (S.sets > 1) mbarrier_wait(order_barrier(set), ~count >> 1 & 1);
         if constexpr (S.pieces == 1)
             sum_in_one_chain(sums, t, r, consumer, set);
         else
             sum_in_short_chains(sums, t, r, consumer);
-        store_tile(args, t, sums, warpgroup, terms.staged());
+        store_tile(arg, t, sums, warpgroup, terms.staged());
     }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
-    tiled(const __grid_constant__ tiled_argument args) {
+    tiled(const __grid_constant__ tiled_argument arg) {
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), warpgroup = warp / 4;
     if (threadIdx.x < S.stages) {
         mbarrier_init(full_barrier(threadIdx.x), FULL_ARRIVALS);
@@ -122,8 +121,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         fence_async_proxy();
     }
     if (threadIdx.x == 32 && S.pieces == 3) *first_large_item() = ~0u;
-    if (threadIdx.x == 32 && !A::BY_THREADS) tensor_map_prefetch(&args.a_map);
-    if (threadIdx.x == 32 && !B::BY_THREADS) tensor_map_prefetch(&args.b_map);
+    if (threadIdx.x == 32 && !A::BY_THREADS) tensor_map_prefetch(&arg.a_map);
+    if (threadIdx.x == 32 && !B::BY_THREADS) tensor_map_prefetch(&arg.b_map);
     if (S.cluster > 1)
         cluster_sync();
     else
@@ -132,11 +131,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
     let_next_kernel_start();
     if (warpgroup < CONSUMERS) {
         if constexpr (S.consumer_registers > 0) take_registers<S.consumer_registers>();
-        consume(args, warpgroup);
+        consume(arg, warpgroup);
     } else {
         if constexpr (S.consumer_registers > 0) give_registers<S.producer_registers>();
         const int producing = warp - 4 * CONSUMERS;
-        produce(args, producing / TEAM_WARPS, producing % TEAM_WARPS);
+        produce(arg, producing / TEAM_WARPS, producing % TEAM_WARPS);
     }
     /* A block stays until the other has made its last arrival here. */
     if (S.cluster > 1) cluster_sync();

@@ -87,12 +87,12 @@ template <typename Side> VOX_INLINE box box_of(const tile &t, u32 step, int numb
 }
 
 /* Where a pixel's lowest tap lies in a side's tensor. */
-template <typename Side> VOX_INLINE pixel corner_of(const tiled_argument &args, u32 number) {
-    pixel p = pixel_of(args.schedule, number);
+template <typename Side> VOX_INLINE pixel corner_of(const tiled_argument &arg, u32 number) {
+    pixel p = pixel_of(arg.schedule, number);
     if (!Side::WINDOWED) return p;
-    p.at[0] = p.at[0] * axis<0>::PIXEL_STEP + args.lower[0];
-    p.at[1] = p.at[1] * axis<1>::PIXEL_STEP + args.lower[1];
-    p.at[2] = p.at[2] * axis<2>::PIXEL_STEP + args.lower[2];
+    p.at[0] = p.at[0] * axis<0>::PIXEL_STEP + arg.lower[0];
+    p.at[1] = p.at[1] * axis<1>::PIXEL_STEP + arg.lower[1];
+    p.at[2] = p.at[2] * axis<2>::PIXEL_STEP + arg.lower[2];
     return p;
 }
 
@@ -116,10 +116,10 @@ VOX_INLINE void load_shared_box(u32 to, u32 bytes, const tensor_map *map, int *a
 }
 
 template <typename Side>
-VOX_INLINE void load_boxes(const tiled_argument &args, const tile &t, const span &pixels, int step,
+VOX_INLINE void load_boxes(const tiled_argument &arg, const tile &t, const span &pixels, int step,
                            u32 stage) {
-    const tensor_map *map = Side::WINDOWED ? &args.a_map : &args.b_map;
-    const pixel p = corner_of<Side>(args, pixels.first);
+    const tensor_map *map = Side::WINDOWED ? &arg.a_map : &arg.b_map;
+    const pixel p = corner_of<Side>(arg, pixels.first);
 #pragma unroll
     for (int i = 0; i < Side::BOXES; i++) {
         const box b = box_of<Side>(t, step, i);
@@ -146,26 +146,26 @@ VOX_INLINE void load_boxes(const tiled_argument &args, const tile &t, const span
     }
 }
 
-VOX_INLINE void load_filter(const tiled_argument &args, const tile &t, int step, u32 stage) {
+VOX_INLINE void load_filter(const tiled_argument &arg, const tile &t, int step, u32 stage) {
     enum { TURNS = B::TRANSPOSED, BOXES = TURNS ? COLUMNS / B::WIDTH : 1 };
     const box b = box_of<A>(t, step, 0);
 #pragma unroll
     for (int i = 0; i < S.box_taps * S.pieces * BOXES; i++) {
         const int tap = b.tap + i / (S.pieces * BOXES) * axis<2>::TAP_STEP;
         const int column = t.column + i % BOXES * B::WIDTH;
-        int at[5] = {TURNS ? column : b.channel, args.first_tap + tap * args.tap_step,
+        int at[5] = {TURNS ? column : b.channel, arg.first_tap + tap * arg.tap_step,
                      TURNS ? b.channel : column, t.group, i / BOXES % S.pieces};
-        load_shared_box(b_address(stage, step) + i * (B_BYTES / BOXES), B_BYTES / BOXES,
-                        &args.b_map, at, 2, stage);
+        load_shared_box(b_address(stage, step) + i * (B_BYTES / BOXES), B_BYTES / BOXES, &arg.b_map,
+                        at, 2, stage);
     }
 }
 
-VOX_INLINE void load_by_tma(const tiled_argument &args, const tile &t, const span &pixels, int step,
+VOX_INLINE void load_by_tma(const tiled_argument &arg, const tile &t, const span &pixels, int step,
                             u32 stage) {
     mbarrier_arrive_expect(full_barrier(stage), bytes_by_tma<A>(t) + bytes_by_tma<B>(t));
-    if (!A::BY_THREADS) load_boxes<A>(args, t, pixels, step, stage);
-    if (!GRADIENT && t.loads_b) load_filter(args, t, step, stage);
-    if (GRADIENT && !B::BY_THREADS) load_boxes<B>(args, t, pixels, step, stage);
+    if (!A::BY_THREADS) load_boxes<A>(arg, t, pixels, step, stage);
+    if (!GRADIENT && t.loads_b) load_filter(arg, t, step, stage);
+    if (GRADIENT && !B::BY_THREADS) load_boxes<B>(arg, t, pixels, step, stage);
 }
 
 /* Eight TF32 terms are two units, which the swizzle may exchange. */
@@ -178,35 +178,35 @@ VOX_INLINE void store_rounded(u32 place, u32 *bits) {
 
 /* NULL where the pixel reads zeros. `step` is the stride of its channels, if linear. */
 template <typename Side>
-VOX_INLINE const char *locate(const tiled_argument &args, const tile &t, const span &pixels,
+VOX_INLINE const char *locate(const tiled_argument &arg, const tile &t, const span &pixels,
                               const box &b, int row, i64 &step) {
-    const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
-    pixel p = corner_of<Side>(args, pixels.first + row);
+    const tiled_matrix &matrix = Side::WINDOWED ? arg.a : arg.b;
+    pixel p = corner_of<Side>(arg, pixels.first + row);
     bool inside = pixels.first + row < pixels.end;
     step = matrix.digit_stride[0];
     if (Side::WINDOWED) {
         const int padding[3] = {PADDING_D, PADDING_H, PADDING_W};
 #pragma unroll
         for (int i = 0; i < 3; i++) {
-            const int first = HAS_FRAMES && i == 0 ? -args.conv.frame_count : 0;
-            p.at[i] = vox_padded_source(p.at[i] + b.offset[i], first, args.a_size[i], padding[i]);
+            const int first = HAS_FRAMES && i == 0 ? -arg.conv.frame_count : 0;
+            p.at[i] = vox_padded_source(p.at[i] + b.offset[i], first, arg.a_size[i], padding[i]);
             inside = inside && p.at[i] != VOX_ZERO_SOURCE;
         }
     }
     if (!inside) return nullptr;
     if (!HAS_FRAMES || !Side::WINDOWED || p.at[0] >= 0)
         return matrix.data + pixel_offset(matrix, t.group, p) * IN_BYTES;
-    const vox_view &frames = args.conv.frames;
+    const vox_view &frames = arg.conv.frames;
     if (!Side::ACROSS) step = frames.stride[1];
     return frames.data + view_offset(frames, p.n, t.group * Side::CHANNELS,
-                                     p.at[0] + args.conv.frame_count, p.at[1], p.at[2]) *
+                                     p.at[0] + arg.conv.frame_count, p.at[1], p.at[2]) *
                              IN_BYTES;
 }
 
 /* Leaves boxes as TILED_PLANAR does. A thread keeps to one vector of pixels in each. */
 template <typename Side>
-VOX_INLINE void stream_boxes(const tiled_argument &args, const tile &t, const span &pixels,
-                             int step, u32 stage, int warp) {
+VOX_INLINE void stream_boxes(const tiled_argument &arg, const tile &t, const span &pixels, int step,
+                             u32 stage, int warp) {
     enum { VECTOR = Side::VECTOR, LANES = 64 / VECTOR, TOGETHER = 32 * TEAM_WARPS / LANES };
     const int thread = 32 * warp + threadIdx.x % 32, first = thread / LANES;
 #pragma unroll
@@ -216,7 +216,7 @@ VOX_INLINE void stream_boxes(const tiled_argument &args, const tile &t, const sp
         i64 stride;
         const int within = thread % LANES * VECTOR;
         const char *line =
-            locate<Side>(args, t, pixels, b, (GRADIENT ? 0 : 64 * i) + within, stride);
+            locate<Side>(arg, t, pixels, b, (GRADIENT ? 0 : 64 * i) + within, stride);
         const char *from = line + 2 * (b.channel + first) * stride;
 #pragma unroll
         for (int j = 0; j < Side::WIDTH; j += TOGETHER, from += 2 * TOGETHER * stride) {
@@ -262,9 +262,9 @@ template <typename Side> struct thread_loader {
     }
 
     /* An asynchronous loader needs the stage to be empty here, and any other only in `deposit`. */
-    __device__ __forceinline__ void fetch(const tiled_argument &args, const tile &t,
+    __device__ __forceinline__ void fetch(const tiled_argument &arg, const tile &t,
                                           const span &pixels, int step, u32 stage, int warp) {
-        const tiled_matrix &matrix = Side::WINDOWED ? args.a : args.b;
+        const tiled_matrix &matrix = Side::WINDOWED ? arg.a : arg.b;
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
             const int job = TEAM_WARPS * round + warp;
@@ -274,7 +274,7 @@ template <typename Side> struct thread_loader {
             if (ASYNCHRONOUS && !wanted) break;
             i64 stride;
             const char *own =
-                locate<Side>(args, t, pixels, b, job % BOX_JOBS * 32 + threadIdx.x % 32, stride);
+                locate<Side>(arg, t, pixels, b, job % BOX_JOBS * 32 + threadIdx.x % 32, stride);
             if (!wanted) own = nullptr;
             if (Side::VECTOR > 1) stride = 1;
             if (Side::LINEAR && own) own += b.channel * stride * IN_BYTES;
@@ -330,19 +330,19 @@ template <typename Side> struct thread_loader {
     }
 };
 
-VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, const ring &r,
+VOX_INLINE void load_stage(const tiled_argument &arg, const tile &t, int step, const ring &r,
                            int warp) {
-    const span pixels = GRADIENT ? span_of(args.schedule, step) : t.pixels;
+    const span pixels = GRADIENT ? span_of(arg.schedule, step) : t.pixels;
     thread_loader<A> a;
     thread_loader<B> b;
-    if (A::MODE == TILED_GATHER) a.fetch(args, t, pixels, step, r.stage, warp);
-    if (B::MODE == TILED_GATHER) b.fetch(args, t, pixels, step, r.stage, warp);
+    if (A::MODE == TILED_GATHER) a.fetch(arg, t, pixels, step, r.stage, warp);
+    if (B::MODE == TILED_GATHER) b.fetch(arg, t, pixels, step, r.stage, warp);
     mbarrier_wait(empty_barrier(r.stage), r.parity ^ 1);
-    if (BY_TMA && warp == 0 && elect_one()) load_by_tma(args, t, pixels, step, r.stage);
-    if (A::MODE == TILED_COPY) a.fetch(args, t, pixels, step, r.stage, warp);
-    if (B::MODE == TILED_COPY) b.fetch(args, t, pixels, step, r.stage, warp);
-    if constexpr (A::MODE == TILED_STREAM) stream_boxes<A>(args, t, pixels, step, r.stage, warp);
-    if constexpr (B::MODE == TILED_STREAM) stream_boxes<B>(args, t, pixels, step, r.stage, warp);
+    if (BY_TMA && warp == 0 && elect_one()) load_by_tma(arg, t, pixels, step, r.stage);
+    if (A::MODE == TILED_COPY) a.fetch(arg, t, pixels, step, r.stage, warp);
+    if (B::MODE == TILED_COPY) b.fetch(arg, t, pixels, step, r.stage, warp);
+    if constexpr (A::MODE == TILED_STREAM) stream_boxes<A>(arg, t, pixels, step, r.stage, warp);
+    if constexpr (B::MODE == TILED_STREAM) stream_boxes<B>(arg, t, pixels, step, r.stage, warp);
     if (COPIES) mbarrier_arrive_after_copies(full_barrier(r.stage));
     if (!GATHERS) return;
     operand_sizes sizes;
@@ -356,16 +356,16 @@ VOX_INLINE void load_stage(const tiled_argument &args, const tile &t, int step, 
 
 /* Two teams take the stages in turn, so that one's loads are in flight while the other's land.
  * The number of stages is then even, and each stage has one owner. */
-VOX_INLINE void produce(const tiled_argument &args, int team, int warp) {
+VOX_INLINE void produce(const tiled_argument &arg, int team, int warp) {
     if (!COPIES && !GATHERS && warp > 0) return;
     ring r;
-    for (u32 item = blockIdx.x / S.cluster; item < args.schedule.items;
+    for (u32 item = blockIdx.x / S.cluster; item < arg.schedule.items;
          item += gridDim.x / S.cluster) {
-        const tile t = tile_of(args, item);
+        const tile t = tile_of(arg, item);
         if (!t.exists) continue;
 #pragma unroll 1
         for (int step = t.begin; step < t.end; step++, r.advance())
-            if (S.teams == 1 || r.stage % 2 == (u32)team) load_stage(args, t, step, r, warp);
+            if (S.teams == 1 || r.stage % 2 == (u32)team) load_stage(arg, t, step, r, warp);
     }
     if (COPIES) copy_commit(), copy_wait<0>();
 }

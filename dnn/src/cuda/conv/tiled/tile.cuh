@@ -12,7 +12,7 @@ enum {
     TURNED = PASS == VOX_BACKWARD_DATA,
     ROWS = TILED_ROWS(S),
     COLUMNS = S.tile_columns,
-    SUMS = COLUMNS / 2, /* a thread's accumulators in one block */
+    SUMS = COLUMNS / 2, /* a thread's accumulators in one atom */
     USEFUL_ROWS = ROWS - TILED_HALO(S),
     CHUNKS = (S.channels + S.a.width - 1) / S.a.width, /* A's boxes in one tap */
     TAPS = S.taps[0] * S.taps[1] * S.taps[2],
@@ -44,16 +44,16 @@ struct tap_range {
     int phase, first, count, offset;
 };
 
-template <int AXIS> VOX_INLINE tap_range taps_of(const tiled_argument &args, u32 &item) {
+template <int AXIS> VOX_INLINE tap_range taps_of(const tiled_argument &arg, u32 &item) {
     typedef axis<AXIS> A;
     if (A::PHASES == 1) return {0, TURNED ? A::TAPS - 1 : 0, A::TAPS, 0};
     tap_range range = {(int)(item % A::PHASES), 0, 0, 0};
     item /= A::PHASES;
     for (int tap = A::TAPS - 1; tap >= 0 && tap >= A::TAPS + A::TAP_STEP; tap--) {
-        const int position = range.phase + args.conv.pad[AXIS] - tap * A::DILATION;
+        const int position = range.phase + arg.conv.pad[AXIS] - tap * A::DILATION;
         if (position % A::STRIDE == 0)
             range = {range.phase, tap, tap / -A::TAP_STEP + 1,
-                     position / A::STRIDE - args.lower[AXIS]};
+                     position / A::STRIDE - arg.lower[AXIS]};
     }
     return range;
 }
@@ -93,33 +93,33 @@ struct tile {
 };
 
 /* Drops the depth taps that meet only zero padding in all of the cluster's tiles. */
-VOX_INLINE void skip_empty_planes(const tiled_argument &args, tile &t) {
+VOX_INLINE void skip_empty_planes(const tiled_argument &arg, tile &t) {
     typedef axis<0> A;
     if (A::TAPS == 1 || PADDING_D != VOX_PAD_ZEROS) return;
-    const span all = span_of(args.schedule, t.row_tile / S.cluster * S.cluster);
-    const pixel first = pixel_of(args.schedule, all.first);
+    const span all = span_of(arg.schedule, t.row_tile / S.cluster * S.cluster);
+    const pixel first = pixel_of(arg.schedule, all.first);
     const pixel last =
-        pixel_of(args.schedule, min(all.first + S.cluster * USEFUL_ROWS, all.end) - 1);
+        pixel_of(arg.schedule, min(all.first + S.cluster * USEFUL_ROWS, all.end) - 1);
     if (first.n != last.n) return;
     tap_range &taps = t.taps[0];
-    const int lowest = first.at[0] * A::PIXEL_STEP + args.lower[0];
-    const int highest = last.at[0] * A::PIXEL_STEP + args.lower[0];
-    while (taps.count > 0 && highest + taps.offset < -args.conv.frame_count)
+    const int lowest = first.at[0] * A::PIXEL_STEP + arg.lower[0];
+    const int highest = last.at[0] * A::PIXEL_STEP + arg.lower[0];
+    while (taps.count > 0 && highest + taps.offset < -arg.conv.frame_count)
         taps.count--, taps.first += A::TAP_STEP, taps.offset += A::OFFSET_STEP;
     while (taps.count > 0 &&
-           lowest + taps.offset + (taps.count - 1) * A::OFFSET_STEP >= args.a_size[0])
+           lowest + taps.offset + (taps.count - 1) * A::OFFSET_STEP >= arg.a_size[0])
         taps.count--;
 }
 
-VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
-    const tiled_schedule &schedule = args.schedule;
+VOX_INLINE tile tile_of(const tiled_argument &arg, u32 item) {
+    const tiled_schedule &schedule = arg.schedule;
     tile t;
     t.item = item;
     t.loads_b = !S.resident || item == blockIdx.x;
     t.column = (int)vox_take_digit(item, schedule.column_tiles) * COLUMNS;
-    t.taps[2] = taps_of<2>(args, item);
-    t.taps[1] = taps_of<1>(args, item);
-    t.taps[0] = taps_of<0>(args, item);
+    t.taps[2] = taps_of<2>(arg, item);
+    t.taps[1] = taps_of<1>(arg, item);
+    t.taps[0] = taps_of<0>(arg, item);
     const u32 plane = vox_take_digit(item, schedule.planes);
     const u32 first_tile = S.cluster * (plane * schedule.plane_tiles.value +
                                         vox_take_digit(item, schedule.plane_tiles));
@@ -129,7 +129,7 @@ VOX_INLINE tile tile_of(const tiled_argument &args, u32 item) {
     t.exists = GRADIENT || first_tile < schedule.spans;
     t.pixels = span_of(schedule, t.row_tile);
     if (S.cluster > 1 && (u32)t.row_tile >= schedule.spans) t.pixels.end = 0;
-    if (!GRADIENT) skip_empty_planes(args, t);
+    if (!GRADIENT) skip_empty_planes(arg, t);
     const u32 steps =
         GRADIENT ? schedule.spans
                  : t.taps[0].count * t.taps[1].count * (t.taps[2].count / S.box_taps) * CHUNKS;

@@ -18,7 +18,7 @@ enum {
     MOST_HALO = 16,
     MOST_GATHERED_STAGES = 4,
     MOST_RESIDENT_BYTES = 96 << 10,
-    MOST_BLOCKS = 4,
+    MOST_ATOMS = 4,
     BARRIER_BYTES = 16 * TILED_MOST_STAGES + 16,
     MOST_COUNT = INT32_MAX - 4096,
 };
@@ -61,7 +61,7 @@ static int gathered(const tiled_shape *shape, bool b, int warps) {
 static bool settle_registers(tiled_shape *shape) {
     const bool gathers = shape->a.mode == TILED_GATHER || shape->b.mode == TILED_GATHER;
     const bool copies = TILED_COPIES(shape->a.mode) || TILED_COPIES(shape->b.mode);
-    const int sums = shape->blocks * shape->tile_columns / 2;
+    const int sums = shape->atoms * shape->tile_columns / 2;
     const int held = shape->pieces > 1 ? 2 * sums + SPARE_FOR_PIECES : sums;
     shape->producers = gathers ? 2 : 1;
     const int consumers = shape->sets * shape->consumers;
@@ -75,9 +75,9 @@ static bool settle_registers(tiled_shape *shape) {
     const int consumer = (int)vox_max(vox_min(vox_min(wanted, most), MOST_REGISTERS), even);
     const int producer = (even * warpgroups - consumers * consumer) / shape->producers / 8 * 8;
     if (consumer > even) shape->consumer_registers = consumer, shape->producer_registers = producer;
-    /* Storing by columns or from registers keeps addresses for each block. */
+    /* Storing by columns or from registers keeps addresses for each atom. */
     const int spare =
-        SPARE + (shape->blocks == MOST_BLOCKS && shape->out.mode != TILED_BY_ROWS ? 8 : 0);
+        SPARE + (shape->atoms == MOST_ATOMS && shape->out.mode != TILED_BY_ROWS ? 8 : 0);
     /* One instruction must also fit in the registers that a thread starts with. */
     if (held + spare > consumer || shape->tile_columns / 2 + SPARE > even) return false;
     for (shape->teams = shape->producers; shape->teams > 0; shape->teams--) {
@@ -205,8 +205,8 @@ bool tiled_settle(const vox_device *device, const tiled_job *job, const tiled_ch
     tiled_shape *shape = &tiling->shape;
     shape->sets = choice->sets;
     shape->consumers = choice->rows > 64 ? 2 / choice->sets : 1;
-    shape->blocks = choice->rows / 64 / shape->consumers;
-    if (TILED_ROWS(*shape) != choice->rows || shape->blocks > MOST_BLOCKS) return false;
+    shape->atoms = choice->rows / 64 / shape->consumers;
+    if (TILED_ROWS(*shape) != choice->rows || shape->atoms > MOST_ATOMS) return false;
     shape->tile_columns = choice->columns;
     shape->tile_k = choice->tile_k;
     shape->box_taps = choice->box_taps;
