@@ -59,7 +59,7 @@ class Constants:
 
     def save(self, sm):
         """Replaces the row of that architecture, or adds one."""
-        pairs = (f".{n}={v:.3g}" for n, v in zip(self.names, self.values, strict=True))
+        pairs = (f".{n}={v:g}" for n, v in zip(self.names, self.values, strict=True))
         # Wrapped with room for the spaces round each "=".
         lines = textwrap.wrap("{" + ", ".join(pairs).replace("=", "_=_") + "},", 95)
         row = "    " + "\n     ".join(lines).replace("_=_", " = ") + "\n"
