@@ -1,7 +1,7 @@
 /* Slabs solve the whole problem between them, and `relayout` keeps to a workspace limit by them. */
 #include <stdlib.h>
 
-#include "cuda/conv/relayout/slab.h"
+#include "ops/conv/wrappers/slab.h"
 #include "support/examine.h"
 #include "support/expect.h"
 
@@ -18,10 +18,7 @@ static void run_slab(vox_handle *handle, const vox_problem *problem, vox_cut cut
                      vox_buffers buffers) {
     const vox_slab slab = vox_slab_at(problem, cut, number);
     vox_problem part = vox_slab_problem(problem, cut, &slab);
-    for (vox_role role = 0; role < VOX_ROLES; role++)
-        if (buffers.operand[role])
-            buffers.operand[role] =
-                (char *)buffers.operand[role] + vox_slab_offset(problem, cut, &slab, role);
+    vox_slab_operands(problem, cut, &slab, buffers.operand, buffers.operand);
     if (problem->pass == VOX_BACKWARD_FILTER && number > 0) {
         part.operand[VOX_RESIDUAL] = part.operand[VOX_W];
         buffers.operand[VOX_RESIDUAL] = buffers.operand[VOX_W];

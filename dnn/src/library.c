@@ -1,5 +1,5 @@
 /* The one file that knows every operator and every backend. */
-#include "planner/library.h"
+#include "planner/catalogue.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@ static vox_status open_device(const char *name, vox_device **device) {
     return status == VOX_DEVICE_ERROR ? vox_cpu_open(device) : status;
 }
 
-const struct vox_library vox_library = {
+const struct vox_catalogue vox_catalogue = {
     .open_device = open_device,
     .packs = (const vox_algorithm *const *const[]){vox_cpu_algorithms, vox_cuda_algorithms, NULL},
     .wrappers =

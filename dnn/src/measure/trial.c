@@ -95,12 +95,14 @@ static vox_status fill_operand(vox_trial *trial, vox_role role) {
 static vox_status set_up(vox_trial *trial, uint64_t seed) {
     trial->terms = vox_operation_of(&trial->problem)->terms(&trial->problem);
     trial->bout = (vox_bout){trial->device, &trial->problem, trial->buffers.operand, seed};
-    vox_status status =
-        trial->backend->open ? trial->backend->open(trial->device, &trial->tools) : VOX_OK;
+    vox_status status = vox_device_enter(trial->device);
+    if (status != VOX_OK) return status;
+    if (trial->backend->open) status = trial->backend->open(trial->device, &trial->tools);
     if (status == VOX_OK) status = lay_out(trial);
     for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++)
         if (trial->span[role].bytes && !vox_is_written(&trial->problem, role))
             status = fill_operand(trial, role);
+    vox_device_leave(trial->device);
     return status;
 }
 
@@ -128,18 +130,21 @@ void vox_trial_destroy(vox_trial *trial) {
     trial->device->backend->free(trial->device, trial->scratch.data);
     trial->device->backend->free(trial->device, trial->memory.data);
     trial->device->backend->free(trial->device, trial->bout.memory);
+    const bool entered = vox_device_enter(trial->device) == VOX_OK;
     if (trial->tools) trial->backend->close(trial->tools);
+    if (entered) vox_device_leave(trial->device);
     free(trial);
 }
 
-static vox_status check_plan(const vox_trial *trial, const vox_plan *plan) {
+/* Enters the device, if the plan is for it. */
+static vox_status enter_with(const vox_trial *trial, const vox_plan *plan) {
     if (!trial || !plan) return vox_null_argument(trial ? "plan" : "trial");
     char own[VOX_PROBLEM_TEXT], planned[VOX_PROBLEM_TEXT];
     vox_problem_format(&trial->problem, own, sizeof own);
     vox_problem_format(vox_plan_problem(plan), planned, sizeof planned);
     const vox_device_info *ours = &trial->device->info, *theirs = &vox_plan_device(plan)->info;
     if (strcmp(own, planned) == 0 && ours->kind == theirs->kind && ours->index == theirs->index)
-        return VOX_OK;
+        return vox_device_enter(trial->device);
     return vox_fail(VOX_BAD_ARGUMENT, "plan: is not for the trial's problem and device");
 }
 
@@ -249,9 +254,11 @@ static double error_bound(const vox_trial *trial, uint32_t attributes) {
 vox_status vox_trial_verify(vox_trial *trial, const vox_plan *plan, vox_verdict *verdict) {
     if (!verdict) return vox_null_argument("verdict");
     bool contained = false;
-    vox_status status = check_plan(trial, plan);
-    if (status == VOX_OK) status = run_guarded(trial, plan, &contained);
+    vox_status status = enter_with(trial, plan);
+    if (status != VOX_OK) return status;
+    status = run_guarded(trial, plan, &contained);
     if (status == VOX_OK) status = fetch_comparisons(trial);
+    vox_device_leave(trial->device);
     if (status != VOX_OK) return status;
     vox_verdict own = {.struct_size = sizeof own,
                        .error = contained ? largest_error(trial) : INFINITY,
@@ -275,7 +282,7 @@ static bool wants_another_run(const vox_trial *trial, int runs, double total, do
 
 vox_status vox_trial_time(vox_trial *trial, const vox_plan *plan, uint32_t flags, double *seconds) {
     if (!seconds) return vox_null_argument("seconds");
-    vox_status status = check_plan(trial, plan);
+    vox_status status = enter_with(trial, plan);
     if (status != VOX_OK) return status;
     const size_t packed_size = flags & VOX_TIME_PACKED ? vox_plan_packed_size(plan) : 0;
     status = reserve(trial, plan, packed_size);
@@ -293,6 +300,7 @@ vox_status vox_trial_time(vox_trial *trial, const vox_plan *plan, uint32_t flags
         status = trial->backend->time(trial->tools, plan, &buffers, &last);
         total += times[runs++] = last;
     }
+    vox_device_leave(trial->device);
     if (status != VOX_OK) return status;
     qsort(times, (size_t)runs, sizeof *times, ascending);
     *seconds = times[(runs - 1) / 2];

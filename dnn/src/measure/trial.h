@@ -1,5 +1,5 @@
-/* What a backend does for the trials of voxdnn/measure.h. All pointers are the device's, and all
- * work is ordered on the default stream. */
+/* What a backend does for the trials of voxdnn/measure.h. The device has been entered, all pointers
+ * are its own, and all work is ordered on the default stream. */
 #ifndef VOX_MEASURE_TRIAL_H
 #define VOX_MEASURE_TRIAL_H
 

@@ -6,6 +6,11 @@
 #include "tensor/tensor.h"
 #include "voxdnn/algorithm.h"
 
+/* What every vox_algorithm's table starts with. */
+#define VOX_ALGORITHM(its_name, its_passes, its_features)                                          \
+    .struct_size = sizeof(vox_algorithm), .name = (its_name), .passes = (its_passes),              \
+    .features = (its_features)
+
 typedef struct vox_device vox_device;
 
 typedef struct vox_backend {
@@ -31,6 +36,14 @@ struct vox_device {
     vox_log log;
 };
 
+static inline vox_status vox_device_enter(vox_device *device) {
+    return device->backend->enter ? device->backend->enter(device) : VOX_OK;
+}
+
+static inline void vox_device_leave(vox_device *device) {
+    if (device->backend->leave) device->backend->leave(device);
+}
+
 vox_device *vox_device_of(const vox_handle *handle);
 
 static inline vox_device *vox_query_device(const vox_query *query) {
@@ -40,6 +53,10 @@ static inline vox_device *vox_query_device(const vox_query *query) {
 static inline vox_device *vox_plan_device(const vox_plan *plan) {
     return vox_device_of(vox_plan_handle(plan));
 }
+
+/* Unless `holds`, refuses the query with these words and gives true. */
+#define vox_refuses_unless(query, holds, ...)                                                      \
+    ((holds) ? false : (vox_refuse(query, __VA_ARGS__), true))
 
 /* False if no variant with that attribute can be taken, so that none need be looked for. */
 bool vox_query_wants(const vox_query *query, uint32_t attribute);

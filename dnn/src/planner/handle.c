@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
-#include "planner/library.h"
+#include "planner/catalogue.h"
 #include "planner/policy.h"
 
 void vox_handle_retain(vox_handle *handle) { atomic_fetch_add(&handle->references, 1); }
@@ -35,7 +35,7 @@ static bool has_name(const vox_handle *handle, const char *name, uint32_t passes
 }
 
 bool vox_handle_knows(const vox_handle *handle, const char *name) {
-    for (const vox_algorithm *const *const *pack = vox_library.packs; *pack; pack++)
+    for (const vox_algorithm *const *const *pack = vox_catalogue.packs; *pack; pack++)
         for (const vox_algorithm *const *algorithm = *pack; *algorithm; algorithm++)
             if (strcmp((*algorithm)->name, name) == 0) return true;
     return has_name(handle, name, UINT32_MAX);

@@ -47,12 +47,4 @@ static inline vox_algo_info vox_info_of(const vox_choice *choice, const char *po
                            .seconds = choice->seconds};
 }
 
-static inline vox_status vox_device_enter(vox_device *device) {
-    return device->backend->enter ? device->backend->enter(device) : VOX_OK;
-}
-
-static inline void vox_device_leave(vox_device *device) {
-    if (device->backend->leave) device->backend->leave(device);
-}
-
 #endif

@@ -172,10 +172,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 }
 
 const vox_algorithm vox_cpu_columns = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "columns",
-    .passes = VOX_DATA_PACK,
-    .features = VOX_PASSED_FEATURES & ~VOX_FEATURE_PADDING_MODES,
+    VOX_ALGORITHM("columns", VOX_DATA_PACK, VOX_PASSED_FEATURES & ~VOX_FEATURE_PADDING_MODES),
     .offer = offer,
     .run = run,
 };

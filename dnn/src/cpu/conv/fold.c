@@ -34,10 +34,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 }
 
 const vox_algorithm vox_cpu_fold = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "fold",
-    .passes = VOX_DATA_PACK,
-    .features = VOX_PASSED_FEATURES,
+    VOX_ALGORITHM("fold", VOX_DATA_PACK, VOX_PASSED_FEATURES),
     .offer = offer,
     .run = run,
 };

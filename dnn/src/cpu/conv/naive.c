@@ -26,10 +26,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 }
 
 const vox_algorithm vox_cpu_naive = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "naive",
-    .passes = VOX_ALL_PACKS,
-    .features = VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER,
+    VOX_ALGORITHM("naive", VOX_ALL_PACKS, VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER),
     .offer = offer,
     .run = run,
 };

@@ -55,8 +55,7 @@ static void sort_axes(vox_geometry *g) {
 static bool continues(const vox_geometry *g, int outer, int inner) {
     if (!is_pointwise(g, outer) || !is_pointwise(g, inner)) return false;
     for (int role = 0; role < VOX_OPERANDS; role++) {
-        if (role == VOX_SCALE || role == VOX_BIAS || vox_is_filter_shaped(g->problem, role))
-            continue;
+        if (!vox_has_samples(g->problem, role)) continue;
         if (g->stride[role][outer] != g->stride[role][inner] * g->size[inner]) return false;
     }
     return true;

@@ -4,17 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-bool vox_refuses_unless(vox_query *query, bool holds, const char *format, ...) {
-    if (holds) return false;
-    char reason[256];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reason, sizeof reason, format, arguments);
-    va_end(arguments);
-    vox_refuse(query, "%s", reason);
-    return true;
-}
-
 void vox_name_variant(vox_variant *variant, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

@@ -70,9 +70,6 @@ vox_status vox_family_prepare(const vox_family *family, vox_plan *plan, const vo
 /* The family of an algorithm or of a handle's copy of it, or NULL. backend.c defines this. */
 const vox_family *vox_family_of(const vox_algorithm *algorithm);
 
-/* For `refuses`: unless `holds`, refuses the query with these words and returns true. */
-bool vox_refuses_unless(vox_query *query, bool holds, const char *format, ...) VOX_PRINTF(3, 4);
-
 /* For `search`. An infinite time is ignored. */
 void vox_propose(vox_offers *offers, const void *choice, double seconds, bool plain);
 

@@ -26,11 +26,9 @@ static void close_tools(void *opened) {
     vox_device *device = tools->device;
     device->backend->free(device, tools->flush.data);
     device->backend->free(device, tools->total);
-    const bool entered = device->backend->enter(device) == VOX_OK;
     for (int i = 0; i < KERNELS; i++) vox_kernel_destroy(tools->kernel[i]);
     if (tools->start) vox_cu.cuEventDestroy_v2(tools->start);
     if (tools->stop) vox_cu.cuEventDestroy_v2(tools->stop);
-    if (entered) device->backend->leave(device);
     free(tools);
 }
 
@@ -39,8 +37,6 @@ static vox_status open_tools(vox_device *device, void **opened) {
     if (!tools) return vox_no_memory();
     tools->device = device;
     vox_status status = device->backend->allocate(device, sizeof(long long), &tools->total);
-    if (status == VOX_OK) status = device->backend->enter(device);
-    if (status != VOX_OK) return status;
     for (int i = 0; i < KERNELS && status == VOX_OK; i++)
         status =
             vox_kernel_create(device, "cuda/measure/trial.cu", entries[i], "", &tools->kernel[i]);
@@ -48,45 +44,32 @@ static vox_status open_tools(vox_device *device, void **opened) {
         status = vox_cu_check(vox_cu.cuEventCreate(&tools->start, 0), "create an event");
     if (status == VOX_OK)
         status = vox_cu_check(vox_cu.cuEventCreate(&tools->stop, 0), "create an event");
-    device->backend->leave(device);
     return status;
 }
 
-static vox_status set_bytes(gpu_tools *tools, void *memory, unsigned char value, size_t bytes) {
-    vox_status status = tools->device->backend->enter(tools->device);
-    if (status != VOX_OK) return status;
-    status = vox_cu_check(vox_cu.cuMemsetD8Async(memory, value, bytes, NULL), "fill memory");
-    tools->device->backend->leave(tools->device);
-    return status;
+static vox_status set_bytes(void *memory, unsigned char value, size_t bytes) {
+    return vox_cu_check(vox_cu.cuMemsetD8Async(memory, value, bytes, NULL), "fill memory");
 }
 
-static vox_status launch(gpu_tools *tools, int kernel, vox_launch shape, const void *argument) {
-    vox_status status = tools->device->backend->enter(tools->device);
-    if (status != VOX_OK) return status;
-    status = vox_cuda_launch(tools->kernel[kernel], &shape, argument, NULL);
-    tools->device->backend->leave(tools->device);
-    return status;
-}
-
-static vox_launch whole_device(const gpu_tools *tools) {
-    return (vox_launch){.grid = {(unsigned)tools->device->info.processors * BLOCKS_PER_PROCESSOR},
-                        .threads = THREADS};
+static vox_status launch(const gpu_tools *tools, int kernel, const void *argument) {
+    const unsigned blocks = (unsigned)tools->device->info.processors * BLOCKS_PER_PROCESSOR;
+    return vox_cuda_launch(tools->kernel[kernel], &(vox_launch){{blocks}, THREADS}, argument, NULL);
 }
 
 static vox_status poison(void *tools, void *memory, size_t bytes) {
-    return set_bytes(tools, memory, 0xff, bytes);
+    (void)tools;
+    return set_bytes(memory, 0xff, bytes);
 }
 
 static vox_status fill_array(void *tools, const vox_fill *fill) {
-    return launch(tools, FILL, whole_device(tools), fill);
+    return launch(tools, FILL, fill);
 }
 
 static vox_status count_finite(void *opened, const vox_array *array, long long *count) {
     gpu_tools *tools = opened;
-    vox_status status = set_bytes(tools, tools->total, 0, sizeof *count);
+    vox_status status = set_bytes(tools->total, 0, sizeof *count);
     if (status == VOX_OK)
-        status =
-            launch(tools, COUNT, whole_device(tools), &(vox_scan_arguments){*array, tools->total});
+        status = launch(tools, COUNT, &(vox_scan_arguments){*array, tools->total});
     if (status != VOX_OK) return status;
     return tools->device->backend->copy(tools->device, count, tools->total, sizeof *count);
 }
@@ -97,22 +80,23 @@ static vox_status allocate_flush(gpu_tools *tools) {
     const vox_status status = tools->device->backend->allocate(tools->device, bytes, &memory);
     if (status != VOX_OK) return status;
     tools->flush = (vox_array){.data = memory, .count = (long long)(bytes / 16)};
-    return set_bytes(tools, memory, 0, bytes);
+    return set_bytes(memory, 0, bytes);
 }
 
 /* The flushes also keep the GPU busy while the host queues the plan's kernels. */
 static vox_status flush_cache(gpu_tools *tools) {
     vox_status status = tools->flush.data ? VOX_OK : allocate_flush(tools);
     const vox_scan_arguments scan = {tools->flush, tools->total};
-    for (int pass = 0; pass < 2 && status == VOX_OK; pass++)
-        status = launch(tools, FLUSH, whole_device(tools), &scan);
+    for (int pass = 0; pass < 2 && status == VOX_OK; pass++) status = launch(tools, FLUSH, &scan);
     return status;
 }
 
-static vox_status run_between_events(gpu_tools *tools, const vox_plan *plan,
-                                     const vox_buffers *buffers, double *seconds) {
+static vox_status time_run(void *opened, const vox_plan *plan, const vox_buffers *buffers,
+                           double *seconds) {
+    gpu_tools *tools = opened;
+    vox_status status = flush_cache(tools);
     int result = vox_cu.cuEventRecord(tools->start, NULL);
-    const vox_status status = vox_plan_run(plan, buffers, NULL);
+    if (status == VOX_OK) status = vox_plan_run(plan, buffers, NULL);
     if (status != VOX_OK) return status;
     float milliseconds = 0;
     if (result == 0) result = vox_cu.cuEventRecord(tools->stop, NULL);
@@ -120,17 +104,6 @@ static vox_status run_between_events(gpu_tools *tools, const vox_plan *plan,
     if (result == 0) result = vox_cu.cuEventElapsedTime(&milliseconds, tools->start, tools->stop);
     *seconds = 1e-3 * milliseconds;
     return vox_cu_check(result, "time a run");
-}
-
-static vox_status time_run(void *opened, const vox_plan *plan, const vox_buffers *buffers,
-                           double *seconds) {
-    gpu_tools *tools = opened;
-    vox_status status = flush_cache(tools);
-    if (status == VOX_OK) status = tools->device->backend->enter(tools->device);
-    if (status != VOX_OK) return status;
-    status = run_between_events(tools, plan, buffers, seconds);
-    tools->device->backend->leave(tools->device);
-    return status;
 }
 
 extern vox_referee vox_cuda_conv_referee;

@@ -16,7 +16,6 @@ const char *const vox_layout_words[] = {"ncdhw", "ndhwc", "nchw", "nhwc", NULL};
 const char *const vox_mode_words[] = {"correlate", "convolve", NULL};
 const char *const vox_padding_words[] = {"zeros", "replicate", "reflect", "circular", NULL};
 const char *const vox_activation_words[] = {"identity", "relu", "leaky_relu", "silu", "gelu", NULL};
-const char *const vox_role_words[] = {"x", "w", "y", "scale", "bias", "residual", "frames", NULL};
 
 typedef struct writer {
     char text[VOX_PROBLEM_TEXT];
@@ -94,7 +93,7 @@ static void put_epilogue(writer *out, const vox_problem *p) {
     if (output != vox_input_dtype(p)) put(out, ",out_dtype=%s", vox_dtype_words[output]);
     for (int role = VOX_SCALE; role <= VOX_BIAS; role++)
         if (p->operand[role].dtype)
-            put(out, ",%s=%s", vox_role_words[role], vox_dtype_words[p->operand[role].dtype]);
+            put(out, ",%s=%s", vox_role_name(p, role), vox_dtype_words[p->operand[role].dtype]);
     if (p->operand[VOX_RESIDUAL].dtype) put(out, ",residual=yes");
     if (p->activation) put(out, ",activation=%s", vox_activation_words[p->activation]);
     if (p->activation == VOX_LEAKY_RELU) put_slope(out, p->slope);
@@ -119,14 +118,14 @@ static void put_views(writer *out, const vox_problem *p, vox_layout layout) {
         const vox_tensor *tensor = &p->operand[role];
         if (!tensor->dtype) continue;
         if (!vox_tensor_is_dense(tensor, layout)) {
-            put(out, ",%s", vox_role_words[role]);
+            put(out, ",%s", vox_role_name(p, role));
             if (vox_tensor_is_dense(tensor, other))
                 put(out, "_strides=%s", vox_layout_words[other]);
             else
                 put_list(out, "_strides", tensor->stride, 5);
         }
         if (tensor->alignment != VOX_DEFAULT_ALIGNMENT)
-            put(out, ",%s_align=%d", vox_role_words[role], tensor->alignment);
+            put(out, ",%s_align=%d", vox_role_name(p, role), tensor->alignment);
     }
     if (p->has_filter_group_stride)
         put_list(out, ",filter_group_stride", &p->filter_group_stride, 1);

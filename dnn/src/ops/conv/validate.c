@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "ops/conv/conv.h"
+#include "ops/conv/words.h"
 #include "planner/operands.h"
 
 #define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
@@ -90,7 +91,6 @@ static vox_status check_groups(const vox_problem *problem) {
 }
 
 static vox_status check_dtype(const vox_problem *problem, vox_role role) {
-    static const char *const names[] = {"absent", "f16", "bf16", "f32", "f64"};
     const vox_role output = vox_problem_output(problem);
     const vox_dtype dtype = problem->operand[role].dtype;
     const vox_dtype wanted =
@@ -99,7 +99,7 @@ static vox_status check_dtype(const vox_problem *problem, vox_role role) {
         (role == output || role == VOX_SCALE || role == VOX_BIAS) && vox_dtype_size(wanted) == 2;
     if (dtype == wanted || (may_widen && dtype == VOX_F32)) return VOX_OK;
     return BAD("%s: dtype is %s, but must be %s%s to go with the %s", vox_role_name(problem, role),
-               names[dtype], names[wanted], may_widen ? " or f32" : "",
+               vox_dtype_words[dtype], vox_dtype_words[wanted], may_widen ? " or f32" : "",
                role == VOX_RESIDUAL ? "output" : "inputs");
 }
 
@@ -132,7 +132,6 @@ static vox_status check_operand(const vox_problem *problem, vox_role role,
 }
 
 static vox_status check_padding(const vox_problem *problem, int axis) {
-    static const char *const names[] = {"zeros", "replicate", "reflect", "circular"};
     const vox_padding padding = problem->padding[axis];
     if ((unsigned)padding > VOX_PAD_CIRCULAR)
         return BAD("padding: %d along %s is not a vox_padding", (int)padding, AXES[axis]);
@@ -140,8 +139,8 @@ static vox_status check_padding(const vox_problem *problem, int axis) {
     const int64_t size = problem->operand[VOX_X].size[2 + axis] + frames;
     const int64_t pad = vox_max(problem->pad_before[axis] - frames, problem->pad_after[axis]);
     if (padding == VOX_PAD_ZEROS || pad <= 0 || size) return VOX_OK;
-    return BAD("pad: %s padding has nothing to repeat, since the %s is 0", names[padding],
-               AXES[axis]);
+    return BAD("pad: %s padding has nothing to repeat, since the %s is 0",
+               vox_padding_words[padding], AXES[axis]);
 }
 
 vox_status vox_conv_validate(const vox_problem *problem) {

@@ -1,4 +1,4 @@
-/* The vocabulary of problem strings, which problem_parse.c reads and problem_format.c writes. */
+/* The vocabulary of problem strings, which parse.c reads and format.c writes. */
 #ifndef VOX_OPS_CONV_WORDS_H
 #define VOX_OPS_CONV_WORDS_H
 
@@ -13,6 +13,5 @@ extern const char *const vox_layout_words[];
 extern const char *const vox_mode_words[];
 extern const char *const vox_padding_words[];
 extern const char *const vox_activation_words[];
-extern const char *const vox_role_words[];
 
 #endif

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/store.h"
 #include "planner/api/plan_cache.h"
+#include "planner/catalogue.h"
 #include "planner/handle.h"
-#include "planner/library.h"
 
 static vox_status read_strategy(vox_strategy *strategy) {
     static const char *const names[] = {NULL, "heuristic", "profile", "cached"};
@@ -51,10 +51,10 @@ vox_status vox_handle_create(const char *device, vox_handle **handle) {
     atomic_init(&made->references, 1);
     made->plans = calloc(1, sizeof *made->plans);
     vox_status status = made->plans ? read_environment(&made->environment) : vox_no_memory();
-    if (!status) status = vox_library.open_device(device, &made->device);
+    if (!status) status = vox_catalogue.open_device(device, &made->device);
     if (!status) status = vox_log_open(&made->device->log);
     if (!status) status = register_all(made, made->device->backend->algorithms);
-    if (!status) status = register_all(made, vox_library.wrappers);
+    if (!status) status = register_all(made, vox_catalogue.wrappers);
     if (status)
         vox_handle_destroy(made);
     else

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/sheet.h"
 #include "base/store.h"
-#include "planner/library.h"
+#include "planner/catalogue.h"
 #include "planner/tuning/record.h"
 #include "voxdnn/tuning.h"
 
@@ -116,7 +116,7 @@ static vox_status read_row(const vox_sheet *sheet, merge *open) {
     char *const *cell = sheet->cell;
     char spelling[VOX_PROBLEM_TEXT], key[MOST_KEY_BYTES + 1], line[VOX_ROW_BYTES];
     vox_problem problem;
-    const bool is_known = vox_library.parse(cell[PROBLEM], NULL, &problem) == VOX_OK;
+    const bool is_known = vox_catalogue.parse(cell[PROBLEM], NULL, &problem) == VOX_OK;
     if (is_known) vox_problem_format(&problem, spelling, sizeof spelling);
     if (snprintf(key, sizeof key, "%s\t%s", cell[MACHINE], is_known ? spelling : cell[PROBLEM]) >
         MOST_KEY_BYTES)

@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/lock.h"
-#include "planner/library.h"
+#include "planner/catalogue.h"
 #include "planner/plan.h"
 
 static const double USUAL_BUDGET_SECONDS = 10;
@@ -76,8 +76,8 @@ typedef struct bench {
 static vox_status verify_and_time(vox_trial *trial, const vox_plan *plan, vox_timing *timing) {
     vox_verdict verdict = {.struct_size = sizeof verdict};
     double seconds = 0;
-    vox_status status = vox_library.verify(trial, plan, &verdict);
-    if (!status && verdict.passed) status = vox_library.time(trial, plan, 0, &seconds);
+    vox_status status = vox_catalogue.verify(trial, plan, &verdict);
+    if (!status && verdict.passed) status = vox_catalogue.time(trial, plan, 0, &seconds);
     timing->nanoseconds = verdict.passed ? (uint64_t)(seconds * 1e9) : VOX_WRONG_RESULT;
     return status;
 }
@@ -87,7 +87,7 @@ static vox_status measure(vox_tuner *tuner, bench *on, const vox_candidate *cand
     vox_search *search = &tuner->request->search;
     vox_status status =
         on->trial ? VOX_OK
-                  : vox_library.create_trial(search->handle, tuner->problem, 1, &on->trial);
+                  : vox_catalogue.create_trial(search->handle, tuner->problem, 1, &on->trial);
     vox_plan *plan = NULL;
     if (status || vox_plan_build(search->handle, candidate->choice, &plan, NULL)) return status;
     vox_timing timing = {.policy = candidate->policy,
@@ -124,7 +124,7 @@ static vox_status profile(vox_tuner *tuner) {
         if (is_worth_timing(tuner, &on, candidate)) status = measure(tuner, &on, candidate);
         if (now() > end && !isinf(on.best_seconds)) break;
     }
-    vox_library.destroy_trial(on.trial);
+    vox_catalogue.destroy_trial(on.trial);
     if (!status && on.has_news && !request->search.pool.failed)
         status = vox_record_save(&tuner->record);
     /* Planning goes on with what is known. */

@@ -32,9 +32,9 @@ vox_status vox_run_gradient(const vox_plan *plan, const void *state, const vox_b
 /* The table of an algorithm whose `offer` calls vox_offer_gradient. */
 #define VOX_GRADIENT_ALGORITHM(word, feature_bits, own_offer)                                      \
     {                                                                                              \
-        .struct_size = sizeof(vox_algorithm), .name = (word), .passes = VOX_FILTER_PACK,           \
-        .features = (feature_bits), .state_size = sizeof(vox_gradient), .offer = (own_offer),      \
-        .prepare = vox_prepare_gradient, .run = vox_run_gradient,                                  \
+        VOX_ALGORITHM(word, VOX_FILTER_PACK, feature_bits),                                        \
+            .state_size = sizeof(vox_gradient), .offer = (own_offer),                              \
+            .prepare = vox_prepare_gradient, .run = vox_run_gradient,                              \
     }
 
 #endif

@@ -113,10 +113,10 @@ void vox_release_forward(void *state);
 /* The table of an algorithm whose `offer` calls vox_offer_forward. */
 #define VOX_FORWARD_ALGORITHM(word, feature_bits, own_offer)                                       \
     {                                                                                              \
-        .struct_size = sizeof(vox_algorithm), .name = (word), .passes = VOX_FORWARD_PACK,          \
-        .features = (feature_bits), .state_size = sizeof(vox_forward), .offer = (own_offer),       \
-        .prepare = vox_prepare_forward, .pack = vox_pack_forward, .run = vox_run_forward,          \
-        .release = vox_release_forward,                                                            \
+        VOX_ALGORITHM(word, VOX_FORWARD_PACK, feature_bits),                                       \
+            .state_size = sizeof(vox_forward), .offer = (own_offer),                               \
+            .prepare = vox_prepare_forward, .pack = vox_pack_forward, .run = vox_run_forward,      \
+            .release = vox_release_forward,                                                        \
     }
 
 /* True if sums need no more work before they are y. */

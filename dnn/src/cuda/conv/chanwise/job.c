@@ -12,10 +12,8 @@ static void walk_along_longer_axis(vox_problem *problem) {
     if (problem->operand[VOX_W].size[2] > 1 || problem->stride[0] > 1 || problem->pad_before[0] ||
         problem->pad_after[0] || x[0] <= x[2])
         return;
-    for (vox_role role = 0; role < VOX_ROLES; role++) {
-        if (role == VOX_SCALE || role == VOX_BIAS || vox_is_filter_shaped(problem, role)) continue;
-        vox_swap_axes(&problem->operand[role], 0, 2);
-    }
+    for (vox_role role = 0; role < VOX_ROLES; role++)
+        if (vox_has_samples(problem, role)) vox_swap_axes(&problem->operand[role], 0, 2);
 }
 
 static chanwise_axis axis_of(const vox_problem *problem, int axis) {

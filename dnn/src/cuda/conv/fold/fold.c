@@ -30,10 +30,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 }
 
 const vox_algorithm vox_cuda_fold = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "fold",
-    .passes = VOX_DATA_PACK,
-    .features = VOX_PASSED_FEATURES,
+    VOX_ALGORITHM("fold", VOX_DATA_PACK, VOX_PASSED_FEATURES),
     .state_size = sizeof(const vox_kernel *),
     .offer = offer,
     .prepare = prepare,

@@ -4,6 +4,12 @@
 
 #include "naive/conv.cuh"
 
+typedef struct vox_naive_arguments {
+    vox_conv conv;
+    int lanes; /* threads for each result: 1 or 32 */
+} vox_naive_arguments;
+
+#ifdef __CUDACC__
 /* `lanes` is 1, or 32 with the whole warp calling. Each lane gets the same bits. */
 VOX_INLINE vox_sum sum_in_lanes(const vox_conv *conv, const vox_place *place, int lanes) {
     vox_sum sum = vox_reference_sum(conv, place, (int)threadIdx.x % lanes, lanes);
@@ -13,5 +19,6 @@ VOX_INLINE vox_sum sum_in_lanes(const vox_conv *conv, const vox_place *place, in
     }
     return sum;
 }
+#endif
 
 #endif

@@ -2,7 +2,7 @@
  * gradient's long sums. */
 #include <math.h>
 
-#include "cuda/conv/naive/arguments.cuh"
+#include "cuda/conv/naive/lanes.cuh"
 #include "cuda/runtime/kernel.h"
 #include "ops/conv/conv.h"
 #include "ops/conv/multiplier.h"
@@ -77,10 +77,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 }
 
 const vox_algorithm vox_cuda_naive = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "naive",
-    .passes = VOX_ALL_PACKS,
-    .features = VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER,
+    VOX_ALGORITHM("naive", VOX_ALL_PACKS, VOX_EXACT_FEATURES | VOX_FEATURE_MULTIPLIER),
     .state_size = sizeof(naive_state),
     .offer = offer,
     .prepare = prepare,

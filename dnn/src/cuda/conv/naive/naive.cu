@@ -1,5 +1,4 @@
 /* The reference as a kernel. It takes all geometry and types at run time. */
-#include "cuda/conv/naive/arguments.cuh"
 #include "cuda/conv/naive/lanes.cuh"
 
 extern "C" __global__ void vox_naive(const __grid_constant__ vox_naive_arguments arguments) {

@@ -5,13 +5,10 @@
 static vox_status run(vox_device *device, const char *entry, vox_launch shape,
                       const vox_sampling *sampling) {
     vox_kernel *kernel = NULL;
-    vox_status status = device->backend->enter(device);
-    if (status) return status;
-    status = vox_kernel_create(device, "cuda/conv/naive/referee.cu", entry, "", &kernel);
+    vox_status status = vox_kernel_create(device, "cuda/conv/naive/referee.cu", entry, "", &kernel);
     if (!status) status = vox_cuda_launch(kernel, &shape, sampling, NULL);
     if (!status) status = device->backend->synchronize(device, NULL);
     vox_kernel_destroy(kernel);
-    device->backend->leave(device);
     return status;
 }
 

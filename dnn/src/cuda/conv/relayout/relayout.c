@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cuda/conv/relayout/slab.h"
 #include "cuda/primitives/rearrange.h"
 #include "cuda/primitives/reduce.h"
+#include "ops/conv/wrappers/slab.h"
 
 enum { MOST_KINDS = 6, MOST_SLABS = 4096, LEAST_CHANNELS = 8, COPIED = 4, MIB = 1 << 20 };
 
@@ -92,9 +92,7 @@ static kind kind_at(const vox_problem *problem, const arrangement *a, int64_t nu
 static int find_kind(const arrangement *a, const kind *k) {
     int number = 0;
     for (const kind *known = a->kinds; number < a->kind_count; number++, known++)
-        if (known->adds == k->adds && known->slab.x_size == k->slab.x_size &&
-            known->slab.y_size == k->slab.y_size && known->slab.pad_before == k->slab.pad_before)
-            break;
+        if (known->adds == k->adds && vox_slabs_are_alike(&known->slab, &k->slab)) break;
     return number;
 }
 
@@ -240,12 +238,11 @@ static void offer(vox_query *query, const vox_problem *problem) {
     if (vox_cuda_refuses(query, 0)) return;
     const uint32_t awkward = awkward_roles(problem), output = 1U << vox_problem_output(problem);
     const uint32_t inputs = awkward & ~output, y = 1U << VOX_Y;
-    if (!inputs || vox_tensor_is_empty(&problem->operand[VOX_X])) {
-        vox_refuse(query,
-                   "needs an input of %d channels or more that is not aligned and channels-last",
-                   LEAST_CHANNELS);
+    if (vox_refuses_unless(
+            query, inputs && !vox_tensor_is_empty(&problem->operand[VOX_X]),
+            "needs an input of %d channels or more that is not aligned and channels-last",
+            LEAST_CHANNELS))
         return;
-    }
     bool offered = offer_cuts(query, problem, inputs);
     const bool whole = problem->pass == VOX_BACKWARD_FILTER;
     arrangement a;
@@ -291,14 +288,11 @@ static vox_status run_slab(const vox_plan *plan, const relayout_state *state,
     const kind k = kind_at(problem, a, number);
     const int child = find_kind(a, &k);
     const vox_role output = vox_problem_output(problem);
-    void *own[VOX_ROLES] = {0}, *given[VOX_ROLES];
-    for (int role = 0; role < VOX_ROLES; role++) {
-        if (problem->operand[role].dtype != VOX_ABSENT && buffers->operand[role])
-            own[role] = (char *)buffers->operand[role] +
-                        vox_slab_offset(problem, a->choice.cut, &k.slab, role);
+    void *own[VOX_ROLES], *given[VOX_ROLES];
+    vox_slab_operands(problem, a->choice.cut, &k.slab, buffers->operand, own);
+    for (int role = 0; role < VOX_ROLES; role++)
         given[role] =
             is_copied(&a->choice, role) ? (char *)buffers->workspace + a->offset[role] : own[role];
-    }
     if (a->sums) given[VOX_W] = given[VOX_RESIDUAL] = (char *)buffers->workspace + a->offset[VOX_W];
 
     vox_status status = VOX_OK;
@@ -330,10 +324,7 @@ static vox_status run(const vox_plan *plan, const void *memory, const vox_buffer
 }
 
 const vox_algorithm vox_cuda_relayout = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "relayout",
-    .passes = VOX_ALL_PACKS,
-    .features = VOX_EXACT_FEATURES,
+    VOX_ALGORITHM("relayout", VOX_ALL_PACKS, VOX_EXACT_FEATURES),
     .state_size = sizeof(relayout_state),
     .offer = offer,
     .prepare = prepare,

@@ -26,10 +26,9 @@ static vox_problem padded_problem(const vox_problem *problem) {
 }
 
 void vox_offer_fold(vox_query *query, const vox_problem *problem, double seconds_per_element) {
-    if (!(vox_problem_features(problem) & VOX_FEATURE_PADDING_MODES)) {
-        vox_refuse(query, "needs replicate, reflect or circular padding");
+    if (vox_refuses_unless(query, vox_problem_features(problem) & VOX_FEATURE_PADDING_MODES,
+                           "needs replicate, reflect or circular padding"))
         return;
-    }
     const vox_problem child = padded_problem(problem);
     const double elements = (double)vox_tensor_elements(&problem->operand[VOX_X]);
     vox_offer(query, &(vox_variant){

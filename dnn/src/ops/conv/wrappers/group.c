@@ -17,10 +17,7 @@ static vox_problem one_group(const vox_problem *problem) {
 }
 
 static void offer(vox_query *query, const vox_problem *problem) {
-    if (problem->groups == 1) {
-        vox_refuse(query, "needs more than one group");
-        return;
-    }
+    if (vox_refuses_unless(query, problem->groups > 1, "needs more than one group")) return;
     const vox_problem child = one_group(problem);
     vox_offer(query, &(vox_variant){.attributes = VOX_REPRODUCIBLE,
                                     .seconds = VOX_WRAPPER_SECONDS * (double)problem->groups,
@@ -45,10 +42,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 }
 
 const vox_algorithm vox_group = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "group",
-    .passes = VOX_ALL_PACKS,
-    .features = VOX_PASSED_FEATURES,
+    VOX_ALGORITHM("group", VOX_ALL_PACKS, VOX_PASSED_FEATURES),
     .offer = offer,
     .run = run,
     .only_widens = 1,

@@ -175,10 +175,9 @@ static void offer_table(vox_query *query, const vox_problem *problem) {
     const phase_table table = table_of(problem);
     const int phases = phase_count(&table);
     const int count = table.axis[0].kinds * table.axis[1].kinds * table.axis[2].kinds;
-    if (count > VOX_MAX_CHILDREN) {
-        vox_refuse(query, "needs phases of at most %d shapes, not %d", VOX_MAX_CHILDREN, count);
+    if (vox_refuses_unless(query, count <= VOX_MAX_CHILDREN,
+                           "needs phases of at most %d shapes, not %d", VOX_MAX_CHILDREN, count))
         return;
-    }
     vox_problem children[VOX_MAX_CHILDREN];
     int64_t filter_offsets[VOX_MAX_CHILDREN];
     uint64_t made = 0;
@@ -209,10 +208,8 @@ static int64_t largest_stride(const vox_problem *problem) {
 }
 
 static void offer_turned(vox_query *query, const vox_problem *problem) {
-    if (largest_stride(problem) == 1)
+    if (!vox_refuses_unless(query, largest_stride(problem) == 1, "needs stride 1"))
         offer_table(query, problem);
-    else
-        vox_refuse(query, "needs stride 1");
 }
 
 static void offer_phases(vox_query *query, const vox_problem *problem) {
@@ -248,10 +245,7 @@ static vox_status run(const vox_plan *plan, const void *state, const vox_buffers
 enum { FEATURES = VOX_PASSED_FEATURES & ~VOX_FEATURE_PADDING_MODES };
 
 const vox_algorithm vox_turned = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "turned",
-    .passes = VOX_DATA_PACK,
-    .features = FEATURES,
+    VOX_ALGORITHM("turned", VOX_DATA_PACK, FEATURES),
     .state_size = sizeof(phase_table),
     .offer = offer_turned,
     .prepare = prepare,
@@ -260,10 +254,7 @@ const vox_algorithm vox_turned = {
 };
 
 const vox_algorithm vox_phases = {
-    .struct_size = sizeof(vox_algorithm),
-    .name = "phases",
-    .passes = VOX_DATA_PACK,
-    .features = FEATURES,
+    VOX_ALGORITHM("phases", VOX_DATA_PACK, FEATURES),
     .state_size = sizeof(phase_table),
     .offer = offer_phases,
     .prepare = prepare,

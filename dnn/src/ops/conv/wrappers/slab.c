@@ -1,4 +1,4 @@
-#include "cuda/conv/relayout/slab.h"
+#include "ops/conv/wrappers/slab.h"
 
 bool vox_can_cut(const vox_problem *problem, int axis) {
     if (axis == 0) return true;
@@ -33,8 +33,9 @@ vox_slab vox_slab_at(const vox_problem *problem, vox_cut cut, int64_t number) {
     if (problem->pass == VOX_BACKWARD_DATA) {
         const int64_t lowest = vox_ceil_div(vox_max(first + pad - window + 1, 0), stride);
         const int64_t end = (first + size - 1 + pad) / stride + 1;
-        slab.y_first = vox_min(lowest, (first + pad) / stride);
-        slab.y_size = vox_min(end, problem->operand[VOX_Y].size[cut.axis]) - slab.y_first;
+        const int64_t all = problem->operand[VOX_Y].size[cut.axis];
+        slab.y_first = vox_min(vox_min(lowest, (first + pad) / stride), all - 1);
+        slab.y_size = vox_min(end, all) - slab.y_first;
     } else {
         const int64_t end = (first + size - 1) * stride - pad + window;
         slab.x_first = vox_max(first * stride - pad, 0);
@@ -44,11 +45,8 @@ vox_slab vox_slab_at(const vox_problem *problem, vox_cut cut, int64_t number) {
     return slab;
 }
 
-/* VOX_X or VOX_Y for an operand that is cut as that one is, else VOX_W. */
-static vox_role cut_as(const vox_problem *problem, vox_role role) {
-    if (problem->operand[role].dtype == VOX_ABSENT) return VOX_W;
-    if (role == VOX_RESIDUAL) return vox_problem_output(problem);
-    return role == VOX_X || role == VOX_FRAMES ? VOX_X : role == VOX_Y ? VOX_Y : VOX_W;
+static bool is_cut_as_x(const vox_problem *problem, vox_role role) {
+    return vox_role_of(problem, role)->like == VOX_X;
 }
 
 vox_problem vox_slab_problem(const vox_problem *problem, vox_cut cut, const vox_slab *slab) {
@@ -56,11 +54,10 @@ vox_problem vox_slab_problem(const vox_problem *problem, vox_cut cut, const vox_
     if (vox_slab_count(problem, cut) == 1) return part;
     for (int role = 0; role < VOX_ROLES; role++) {
         vox_tensor *tensor = &part.operand[role];
-        if (cut_as(problem, role) == VOX_W) continue;
-        tensor->alignment = vox_alignment_after(tensor, tensor->stride[cut.axis]);
-        if (tensor->size[0] > 1) tensor->alignment = vox_alignment_after(tensor, tensor->stride[0]);
-        tensor->size[0] = 1;
-        tensor->size[cut.axis] = cut_as(problem, role) == VOX_X ? slab->x_size : slab->y_size;
+        if (!vox_has_samples(problem, role)) continue;
+        if (cut.axis > 0 && tensor->size[0] > 1) vox_narrow_axis(tensor, 0, 1, 1);
+        vox_narrow_axis(tensor, cut.axis, cut.axis == 0 ? cut.length : 1,
+                        is_cut_as_x(problem, role) ? slab->x_size : slab->y_size);
     }
     if (cut.axis == 0) return part;
     const int i = cut.axis - 2;
@@ -70,11 +67,15 @@ vox_problem vox_slab_problem(const vox_problem *problem, vox_cut cut, const vox_
     return part;
 }
 
-int64_t vox_slab_offset(const vox_problem *problem, vox_cut cut, const vox_slab *slab,
-                        vox_role role) {
-    const vox_tensor *tensor = &problem->operand[role];
-    if (cut_as(problem, role) == VOX_W || vox_slab_count(problem, cut) == 1) return 0;
-    const int64_t first = cut_as(problem, role) == VOX_X ? slab->x_first : slab->y_first;
-    return (slab->sample * tensor->stride[0] + first * tensor->stride[cut.axis]) *
-           (int64_t)vox_dtype_size(tensor->dtype);
+void vox_slab_operands(const vox_problem *problem, vox_cut cut, const vox_slab *slab,
+                       void *const whole[VOX_ROLES], void *part[VOX_ROLES]) {
+    const bool is_cut = vox_slab_count(problem, cut) > 1;
+    for (vox_role role = 0; role < VOX_ROLES; role++) {
+        const int64_t *stride = problem->operand[role].stride;
+        const int64_t first = is_cut_as_x(problem, role) ? slab->x_first : slab->y_first;
+        const bool moves = is_cut && vox_has_samples(problem, role) && problem->operand[role].dtype;
+        part[role] =
+            vox_element_after(problem, role, whole[role],
+                              moves ? slab->sample * stride[0] + first * stride[cut.axis] : 0);
+    }
 }

@@ -1,8 +1,8 @@
 /* Cutting a problem into slabs that can be solved one after another. */
-#ifndef VOX_CUDA_CONV_RELAYOUT_SLAB_H
-#define VOX_CUDA_CONV_RELAYOUT_SLAB_H
+#ifndef VOX_OPS_CONV_WRAPPERS_SLAB_H
+#define VOX_OPS_CONV_WRAPPERS_SLAB_H
 
-#include "ops/conv/conv.h"
+#include "ops/conv/wrappers/part.h"
 
 /* Slabs take `length` samples if `axis` is 0. Otherwise they take one sample, and `length` places
  * on that axis of the activations that the pass walks: x in the data gradient, else y. */
@@ -28,11 +28,16 @@ int64_t vox_slab_count(const vox_problem *problem, vox_cut cut);
 /* A slab that reads only padding has a size below 1. */
 vox_slab vox_slab_at(const vox_problem *problem, vox_cut cut, int64_t number);
 
+/* True if one child can take both. */
+static inline bool vox_slabs_are_alike(const vox_slab *a, const vox_slab *b) {
+    return a->x_size == b->x_size && a->y_size == b->y_size && a->pad_before == b->pad_before;
+}
+
 /* The slab as a problem on views of the same operands. */
 vox_problem vox_slab_problem(const vox_problem *problem, vox_cut cut, const vox_slab *slab);
 
-/* Bytes from an operand's pointer to its view in the slab. */
-int64_t vox_slab_offset(const vox_problem *problem, vox_cut cut, const vox_slab *slab,
-                        vox_role role);
+/* Where each operand's view in the slab starts. */
+void vox_slab_operands(const vox_problem *problem, vox_cut cut, const vox_slab *slab,
+                       void *const whole[VOX_ROLES], void *part[VOX_ROLES]);
 
 #endif
