@@ -89,17 +89,21 @@ VOX_API bool costs_terms(vox_handle *handle, const char *text, const char *polic
     return known;
 }
 
-/* For each leaf: a family's choice, or the estimate of one that has no model to fit. */
-static void append_leaves(vox_text *text, const vox_choice *choice) {
+/* For each leaf: a family's choice with the search's leaning, or the estimate of one that has no
+ * model to fit. */
+static void append_leaves(vox_text *text, const vox_device *device, const vox_choice *choice) {
     const vox_variant *variant = choice->variant;
-    for (int i = 0; i < variant->child_count; i++) append_leaves(text, choice->children[i]);
+    for (int i = 0; i < variant->child_count; i++) append_leaves(text, device, choice->children[i]);
     if (variant->child_count) return;
     if (!folder_of(choice->algorithm)) {
         vox_append(text, " ~%.4g", variant->seconds * 1e6);
         return;
     }
-    for (size_t i = 0; i * sizeof(int32_t) < vox_family_of(choice->algorithm)->choice_size; i++)
+    const vox_family *family = vox_family_of(choice->algorithm);
+    for (size_t i = 0; i * sizeof(int32_t) < family->choice_size; i++)
         vox_append(text, "%c%d", i ? ',' : ' ', variant->choice[i]);
+    const double plain = family->seconds(device, choice->problem, variant->choice);
+    vox_append(text, "*%.3g", variant->seconds / plain);
 }
 
 static const vox_algorithm *first_leaf(const vox_choice *choice) {
@@ -130,7 +134,7 @@ static vox_status time_plan(vox_trial *trial, const vox_plan *plan, const vox_ch
     vox_status status = vox_trial_verify(trial, plan, &verdict);
     if (!status && verdict.passed) status = vox_trial_time(trial, plan, 0, &seconds);
     vox_text leaves = {0};
-    append_leaves(&leaves, choice);
+    append_leaves(&leaves, vox_plan_device(plan), choice);
     if (!status && !leaves.failed) report(vox_plan_info(plan)->policy, leaves.data + 1, seconds);
     vox_text_free(&leaves);
     return status;

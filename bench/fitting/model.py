@@ -24,8 +24,10 @@ class Model:
                     if note.startswith("~"):
                         own += runs * float(note[1:]) * 1e-6
                     else:
-                        choice = [*map(int, note.split(",")), *[0] * 12][:12]
-                        leaves.setdefault(name, []).append((len(rows), runs, child, choice))
+                        words, leaning = note.split("*")
+                        choice = [*map(int, words.split(",")), *[0] * 12][:12]
+                        weight = runs * float(leaning)
+                        leaves.setdefault(name, []).append((len(rows), weight, child, choice))
                 rows.append((number, own, us * 1e-6))
                 self.labels.append(f"{problem} {policy}")
         numbers, self.fixed, seconds = map(np.array, zip(*rows, strict=True))
