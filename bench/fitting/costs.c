@@ -42,12 +42,19 @@ VOX_API double *costs_constants(const vox_handle *handle, const char *folder, in
     return vox_fitted_row(family->fitted, handle->device);
 }
 
+static double plain_seconds(const vox_family *family, const vox_device *device,
+                            const vox_problem *problem, const int32_t *choice) {
+    vox_variant variant = {.seconds = INFINITY};
+    family->describe(device, problem, choice, &variant);
+    return variant.seconds;
+}
+
 VOX_API void costs_estimate(const vox_handle *handle, const char *folder, int count,
                             const vox_problem *problems, const int32_t (*choices)[12],
                             double *seconds) {
     const vox_family *family = family_in(handle, folder);
     for (int i = 0; i < count; i++)
-        seconds[i] = family->seconds(handle->device, &problems[i], choices[i]);
+        seconds[i] = plain_seconds(family, handle->device, &problems[i], choices[i]);
 }
 
 /* Gets a wrapper's own seconds, or else a leaf of the tree: its family's folder, or "". */
@@ -102,7 +109,7 @@ static void append_leaves(vox_text *text, const vox_device *device, const vox_ch
     const vox_family *family = vox_family_of(choice->algorithm);
     for (size_t i = 0; i * sizeof(int32_t) < family->choice_size; i++)
         vox_append(text, "%c%d", i ? ',' : ' ', variant->choice[i]);
-    const double plain = family->seconds(device, choice->problem, variant->choice);
+    const double plain = plain_seconds(family, device, choice->problem, variant->choice);
     vox_append(text, "*%.3g", variant->seconds / plain);
 }
 

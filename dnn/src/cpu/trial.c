@@ -39,9 +39,7 @@ static vox_status time_run(void *tools, const vox_plan *plan, const vox_buffers 
 extern vox_referee vox_cpu_conv_referee;
 
 const vox_trial_backend vox_cpu_trial = {
-    .referees = {[VOX_FORWARD] = vox_cpu_conv_referee,
-                 [VOX_BACKWARD_DATA] = vox_cpu_conv_referee,
-                 [VOX_BACKWARD_FILTER] = vox_cpu_conv_referee},
+    .referees = {[VOX_FORWARD... VOX_BACKWARD_FILTER] = vox_cpu_conv_referee},
     .timing_seconds = 0.15,
     .poison = poison,
     .fill = fill_array,

@@ -32,6 +32,10 @@ struct vox_plan {
 vox_status vox_plan_build(vox_handle *handle, const vox_choice *choice, vox_plan **plan,
                           const vox_algorithm **culprit);
 
+/* A caller's pointer, and a workspace or the like, of `size` bytes. */
+vox_status vox_check_pointer(const char *name, const void *pointer, int32_t alignment);
+vox_status vox_check_block(const char *name, const void *pointer, size_t size, size_t needed);
+
 static inline vox_plan *vox_plan_retain(vox_plan *plan) {
     atomic_fetch_add(&plan->references, 1);
     return plan;

@@ -4,7 +4,7 @@
 
 #define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
 
-static vox_status check_pointer(const char *name, const void *pointer, int32_t alignment) {
+vox_status vox_check_pointer(const char *name, const void *pointer, int32_t alignment) {
     if (!pointer) return vox_null_argument(name);
     if (((uintptr_t)pointer & (uintptr_t)(alignment - 1)) == 0) return VOX_OK;
     return BAD("%s: is misaligned: the plan needs a multiple of %d bytes, and got %p", name,
@@ -14,15 +14,15 @@ static vox_status check_pointer(const char *name, const void *pointer, int32_t a
 static vox_status check_operand(const vox_plan *plan, vox_role role, const void *pointer) {
     const vox_tensor *tensor = &plan->problem.operand[role];
     if (plan->extent[role].span)
-        return check_pointer(vox_role_name(&plan->problem, role), pointer, tensor->alignment);
+        return vox_check_pointer(vox_role_name(&plan->problem, role), pointer, tensor->alignment);
     if (!pointer || tensor->dtype != VOX_ABSENT) return VOX_OK;
     return BAD("%s: has a pointer, but the plan's problem has no such operand",
                vox_role_name(&plan->problem, role));
 }
 
-static vox_status check_block(const char *name, const void *pointer, size_t size, size_t needed) {
+vox_status vox_check_block(const char *name, const void *pointer, size_t size, size_t needed) {
     if (size < needed) return BAD("%s: has %zu bytes, but the plan needs %zu", name, size, needed);
-    return needed ? check_pointer(name, pointer, VOX_WORKSPACE_ALIGNMENT) : VOX_OK;
+    return needed ? vox_check_pointer(name, pointer, VOX_WORKSPACE_ALIGNMENT) : VOX_OK;
 }
 
 static vox_extent block_extent(size_t bytes) {
@@ -61,10 +61,11 @@ static vox_status check_buffers(const vox_plan *plan, const vox_buffers *buffers
     for (vox_role role = 0; role < VOX_ROLES && !status; role++)
         status = check_operand(plan, role, buffers->operand[role]);
     if (!status)
-        status = check_block("workspace", buffers->workspace, buffers->workspace_size,
-                             plan->info.workspace);
+        status = vox_check_block("workspace", buffers->workspace, buffers->workspace_size,
+                                 plan->info.workspace);
     if (!status && buffers->packed_filter && plan->packed_size)
-        status = check_pointer("packed_filter", buffers->packed_filter, VOX_WORKSPACE_ALIGNMENT);
+        status =
+            vox_check_pointer("packed_filter", buffers->packed_filter, VOX_WORKSPACE_ALIGNMENT);
     for (vox_role role = 0; role < VOX_ROLES && !status; role++)
         if (vox_is_written(&plan->problem, role))
             status = check_apart(plan, buffers, role, &plan->extent[role], buffers->operand[role]);
@@ -156,7 +157,7 @@ vox_status vox_plan_pack_filter(const vox_plan *plan, const void *filter, void *
     const vox_extent block = block_extent(plan->packed_size);
     const vox_role role = vox_operation_of(&plan->problem)->packed;
     vox_status status = check_operand(plan, role, filter);
-    if (!status) status = check_block("packed", packed, packed_size, plan->packed_size);
+    if (!status) status = vox_check_block("packed", packed, packed_size, plan->packed_size);
     if (!status && vox_extents_meet(&block, packed, &plan->extent[role], filter))
         status = BAD("packed: is written, but overlaps %s", vox_role_name(&plan->problem, role));
     if (!status) status = enter_to_run(plan);

@@ -13,10 +13,11 @@ void vox_name_variant(vox_variant *variant, const char *format, ...) {
 
 static vox_variant variant_of(const vox_offers *offers, const void *choice, double seconds) {
     const vox_family *family = offers->family;
-    vox_variant variant = {.attributes = VOX_REPRODUCIBLE, .seconds = seconds};
+    vox_variant variant = {.attributes = VOX_REPRODUCIBLE};
     if (offers->pieces == 2) variant.attributes |= VOX_REDUCED_PRECISION;
     memcpy(variant.choice, choice, family->choice_size);
     family->describe(offers->device, offers->problem, variant.choice, &variant);
+    variant.seconds = seconds;
     return variant;
 }
 
@@ -60,7 +61,7 @@ void vox_family_offer(const vox_family *family, vox_query *query, const vox_prob
         vox_refuses_unless(query, !family->splits_f32 || dtype != VOX_F64,
                            "needs f16, bf16 or f32") ||
         vox_refuses_unless(query, !family->needs_zero_padding || !folds,
-                           "needs zero padding in the data gradient") ||
+                           "needs zero padding in the data gradient; fold takes the rest") ||
         vox_refuses_unless(query, !vox_tensor_is_empty(&problem->operand[VOX_X]),
                            "needs an x that is not empty"))
         return;

@@ -34,10 +34,9 @@ typedef struct vox_family {
     bool (*refuses)(vox_query *query, const vox_problem *problem);
     /* Calls vox_propose for each promising choice that fits. */
     void (*search)(vox_offers *offers);
-    /* The estimate, without the search's leanings. INFINITY if the choice does not fit. */
-    double (*seconds)(const vox_device *device, const vox_problem *problem, const int32_t *choice);
     /* Sets the name, workspace and packed size, and adds attributes other than VOX_REPRODUCIBLE
-     * and VOX_REDUCED_PRECISION. */
+     * and VOX_REDUCED_PRECISION. For bench/fit, a family with fitted constants also sets the
+     * seconds, without the search's leanings, and leaves alone a choice that does not fit. */
     void (*describe)(const vox_device *device, const vox_problem *problem, const int32_t *choice,
                      vox_variant *variant);
     void (*prepare)(const vox_device *device, const vox_problem *problem, const int32_t *choice,

@@ -109,9 +109,7 @@ static vox_status time_run(void *opened, const vox_plan *plan, const vox_buffers
 extern vox_referee vox_cuda_conv_referee;
 
 const vox_trial_backend vox_cuda_trial = {
-    .referees = {[VOX_FORWARD] = vox_cuda_conv_referee,
-                 [VOX_BACKWARD_DATA] = vox_cuda_conv_referee,
-                 [VOX_BACKWARD_FILTER] = vox_cuda_conv_referee},
+    .referees = {[VOX_FORWARD... VOX_BACKWARD_FILTER] = vox_cuda_conv_referee},
     .timing_seconds = 2e-3,
     .open = open_tools,
     .close = close_tools,

@@ -10,7 +10,6 @@
 /* Each is the header's constant of the same name without VOX_. */
 enum {
     VOX_CUDA_ERROR_OUT_OF_MEMORY = 2,
-    VOX_CU_DEVICE_ATTRIBUTE_CLOCK_RATE = 13, /* kHz */
     VOX_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
     VOX_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE = 36,       /* kHz */
     VOX_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH = 37, /* bits */

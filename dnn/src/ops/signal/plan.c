@@ -8,6 +8,7 @@
 #include "ops/signal/signal.h"
 #include "planner/api/choose.h"
 #include "planner/options.h"
+#include "planner/plan.h"
 
 typedef struct stage {
     vox_mapping mapping;
@@ -164,24 +165,14 @@ const vox_plan *vox_signal_plan_stage(const vox_signal_plan *plan, size_t index)
     return plan && index < (size_t)plan->stage_count ? plan->stages[index].plan : NULL;
 }
 
-static vox_status check_pointer(const char *name, const void *pointer, int32_t alignment) {
-    if (!pointer) return vox_null_argument(name);
-    if ((uintptr_t)pointer % (uintptr_t)alignment == 0) return VOX_OK;
-    return vox_fail(VOX_BAD_ARGUMENT, "%s: the pointer is not aligned to %d bytes", name,
-                    alignment);
-}
-
 /* All at once, so that no stage has run when one fails. */
 static vox_status check_buffers(const vox_signal_plan *plan, const vox_signal_buffers *b) {
-    if (b->workspace_size < plan->workspace)
-        return vox_fail(VOX_BAD_ARGUMENT, "workspace: has %zu bytes, and the plan needs %zu",
-                        b->workspace_size, plan->workspace);
-    vox_status status = check_pointer("y", b->y, plan->alignment[VOX_Y]);
-    if (!status && !plan->x_is_empty) status = check_pointer("x", b->x, plan->alignment[VOX_X]);
+    vox_status status =
+        vox_check_block("workspace", b->workspace, b->workspace_size, plan->workspace);
+    if (!status) status = vox_check_pointer("y", b->y, plan->alignment[VOX_Y]);
+    if (!status && !plan->x_is_empty) status = vox_check_pointer("x", b->x, plan->alignment[VOX_X]);
     for (int m = 0; m < plan->stage_count && !status; m++)
-        status = check_pointer("kernel", b->kernel[m], plan->alignment[VOX_W]);
-    if (!status && plan->workspace)
-        status = check_pointer("workspace", b->workspace, VOX_WORKSPACE_ALIGNMENT);
+        status = vox_check_pointer("kernel", b->kernel[m], plan->alignment[VOX_W]);
     return status;
 }
 

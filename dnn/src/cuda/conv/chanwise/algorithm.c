@@ -10,8 +10,6 @@ enum { MOST_ROW_TAPS = 512, MOST_SPAN = 4096, MOST_STRIDE = 16, MOST_TAPS = 1 <<
 
 static bool refuses(vox_query *query, const vox_problem *problem) {
     const int64_t *w = problem->operand[VOX_W].size;
-    const bool folds = problem->pass == VOX_BACKWARD_DATA &&
-                       vox_problem_features(problem) & VOX_FEATURE_PADDING_MODES;
     bool near = true;
     for (int axis = 0; axis < 3; axis++)
         near &= (w[2 + axis] - 1) * problem->dilation[axis] < MOST_SPAN &&
@@ -19,9 +17,6 @@ static bool refuses(vox_query *query, const vox_problem *problem) {
     const bool few = near && w[4] <= MOST_ROW_TAPS && w[2] * w[3] * w[4] <= MOST_TAPS &&
                      w[0] / problem->groups <= MOST_TAPS;
     return vox_refuses_unless(query, w[1] == 1, "needs one input channel per group") ||
-           vox_refuses_unless(
-               query, !folds,
-               "needs zero padding in a data gradient; fold/chanwise takes the rest") ||
            vox_refuses_unless(query, near,
                               "needs strides up to %d, and a dilated filter and padding below %d",
                               MOST_STRIDE, MOST_SPAN) ||
@@ -31,19 +26,13 @@ static bool refuses(vox_query *query, const vox_problem *problem) {
                MOST_ROW_TAPS, MOST_TAPS);
 }
 
-static double seconds(const vox_device *device, const vox_problem *problem, const int32_t *stored) {
-    const chanwise_choice *choice = (const chanwise_choice *)stored;
-    const chanwise_job job = chanwise_job_of(device, problem);
-    chanwise_tiling t;
-    return chanwise_settle(&job, choice, &t) ? chanwise_seconds(&job, choice, &t) : INFINITY;
-}
-
 static void describe(const vox_device *device, const vox_problem *problem, const int32_t *stored,
                      vox_variant *variant) {
     const chanwise_choice *c = (const chanwise_choice *)stored;
     const chanwise_job job = chanwise_job_of(device, problem);
     chanwise_tiling t;
-    chanwise_settle(&job, c, &t);
+    if (!chanwise_settle(&job, c, &t)) return;
+    variant->seconds = chanwise_seconds(&job, c, &t);
     vox_name_variant(variant, "%s_%dx%dx%d", c->banded ? "banded" : "direct", c->channels,
                      c->height, c->width);
     /* A band's margin follows the alignment of all samples, and orders its sums. */
@@ -135,7 +124,7 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
 }
 
 VOX_FAMILY(vox_cuda_chanwise, "chanwise", VOX_ALL_PACKS, VOX_EXACT_FEATURES, chanwise_choice,
-           chanwise_argument, .needs = VOX_GPU_MMA | VOX_GPU_ASYNC_COPY,
+           chanwise_argument, .needs = VOX_GPU_MMA | VOX_GPU_ASYNC_COPY, .needs_zero_padding = true,
            .misfit = "the dilated filter does not fit registers and shared memory",
            .fitted = &chanwise_fitted, .refuses = refuses, .search = chanwise_search,
-           .seconds = seconds, .describe = describe, .prepare = prepare);
+           .describe = describe, .prepare = prepare);

@@ -8,19 +8,14 @@ static bool table_refuses(vox_query *query, const vox_problem *problem) {
     return vox_refuses_unless(query, problem->multiplier != NULL, "needs a multiplier");
 }
 
-static double seconds(const vox_device *device, const vox_problem *problem, const int32_t *stored) {
-    const matmul_choice *choice = (const matmul_choice *)stored;
-    const matmul_job job = matmul_job_of(device, problem);
-    for (int tile = 0; matmul_tiles(&job)[tile].rows; tile++)
-        if (tile == choice->tile) return matmul_seconds(&job, *choice);
-    return INFINITY;
-}
-
 static void describe(const vox_device *device, const vox_problem *problem, const int32_t *stored,
                      vox_variant *variant) {
     const matmul_choice *c = (const matmul_choice *)stored;
     const matmul_job job = matmul_job_of(device, problem);
-    const matmul_tile *tile = &matmul_tiles(&job)[c->tile];
+    const matmul_tile *tile = matmul_tiles(&job);
+    for (int i = 0; i < c->tile && tile->rows; i++) tile++;
+    if (!tile->rows) return;
+    variant->seconds = matmul_seconds(&job, *c);
     vox_name_variant(variant, "%dx%d%s", tile->rows, tile->columns, c->splits > 1 ? "_split" : "");
     if (c->splits > 1 || problem->pass == VOX_BACKWARD_FILTER)
         variant->attributes |= VOX_ACCURACY_DEPEND_ON_BATCH;
@@ -103,7 +98,7 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
 
 #define SHARED_STEPS                                                                               \
     .needs = VOX_GPU_INDEPENDENT_THREADS, .fitted = &matmul_fitted, .search = matmul_search,       \
-    .seconds = seconds, .describe = describe, .prepare = prepare
+    .describe = describe, .prepare = prepare
 
 VOX_FAMILY(vox_cuda_inplace_matmul, "inplace_matmul", VOX_ALL_PACKS, VOX_EXACT_FEATURES,
            matmul_choice, matmul_argument, SHARED_STEPS);

@@ -26,13 +26,6 @@ static bool refuses(vox_query *query, const vox_problem *problem) {
                               LARGEST_WINDOW);
 }
 
-static double seconds(const vox_device *device, const vox_problem *problem, const int32_t *stored) {
-    const rolling_job job = rolling_job_of(device, problem);
-    rolling_tiling t;
-    return rolling_settle(&job, (const rolling_choice *)stored, &t) ? rolling_seconds(&job, &t)
-                                                                    : INFINITY;
-}
-
 /* As "c32_1x2f2_1x2p1v8_w3": the axis of a thread's stores and the slice's channels; the cell and
  * fold; the patches, parts and vector; the warpgroups. Then "h" for held loads, "p" for a packing
  * kernel, and "r" for reduced precision. */
@@ -41,7 +34,8 @@ static void describe(const vox_device *device, const vox_problem *problem, const
     const rolling_choice *c = (const rolling_choice *)stored;
     const rolling_job job = rolling_job_of(device, problem);
     rolling_tiling t;
-    rolling_settle(&job, c, &t);
+    if (!rolling_settle(&job, c, &t)) return;
+    variant->seconds = rolling_seconds(&job, &t);
     vox_name_variant(variant, "%c%d_%dx%df%d_%dx%dp%dv%d_w%d%s%s%s", c->planar ? 'w' : 'c',
                      c->channels, c->cell_rows, c->cell_columns, c->fold, c->stacks, c->patches,
                      c->parts, c->vector, c->warpgroups, c->held ? "h" : "", c->packed ? "p" : "",
@@ -92,4 +86,4 @@ VOX_FAMILY(vox_cuda_rolling, "rolling", VOX_FORWARD_PACK | VOX_DATA_PACK, VOX_EX
            .splits_f32 = true, .needs_zero_padding = true, .shortlisted = 6,
            .misfit = "the filter and its window do not fit one multiprocessor",
            .fitted = &rolling_fitted, .refuses = refuses, .search = rolling_search,
-           .seconds = seconds, .describe = describe, .prepare = prepare);
+           .describe = describe, .prepare = prepare);

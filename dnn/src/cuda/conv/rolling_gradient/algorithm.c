@@ -22,21 +22,14 @@ static bool refuses(vox_query *query, const vox_problem *problem) {
                               "needs padded axes below 2^29, and strides and dilations below 2^15");
 }
 
-static double seconds(const vox_device *device, const vox_problem *problem, const int32_t *stored) {
-    const gradient_choice *choice = (const gradient_choice *)stored;
-    const vox_problem arranged = gradient_arrange(problem, choice->turned);
-    gradient_tiling t;
-    if (!gradient_settle(&device->info, &arranged, choice, &t)) return INFINITY;
-    return gradient_seconds(device, &arranged, &t);
-}
-
 /* As "xb_c32k32t3x3_511_8x32": A's operand and the flags, the part, the warpgroups, the tile. */
 static void describe(const vox_device *device, const vox_problem *problem, const int32_t *stored,
                      vox_variant *variant) {
     const gradient_choice *c = (const gradient_choice *)stored;
     const vox_problem arranged = gradient_arrange(problem, c->turned);
     gradient_tiling t;
-    gradient_settle(&device->info, &arranged, c, &t);
+    if (!gradient_settle(&device->info, &arranged, c, &t)) return;
+    variant->seconds = gradient_seconds(device, &arranged, &t);
     vox_name_variant(variant, "%c%s%s%s%s_c%dk%dt%dx%d_%d%d%d_%dx%d", c->y_is_a ? 'y' : 'x',
                      c->turned ? "t" : "", c->taps_on_b ? "b" : "", c->gather ? "g" : "",
                      c->pieces == 2 ? "r" : "", c->part_groups * c->part_c,
@@ -120,4 +113,4 @@ VOX_FAMILY(vox_cuda_rolling_gradient, "rolling", VOX_FILTER_PACK, VOX_EXACT_FEAT
            .needs = VOX_GPU_WGMMA | VOX_GPU_ASYNC_COPY | VOX_GPU_TMA, .splits_f32 = true,
            .shortlisted = 4, .misfit = "the filter's width does not fit one multiprocessor",
            .fitted = &gradient_fitted, .refuses = refuses, .search = gradient_search,
-           .seconds = seconds, .describe = describe, .prepare = prepare);
+           .describe = describe, .prepare = prepare);

@@ -36,14 +36,6 @@ static void matmul_search(vox_offers *offers) {
     tiled_search(offers, tiled_can_unfold(offers->problem));
 }
 
-static double seconds(const vox_device *device, const vox_problem *problem, const int32_t *stored) {
-    const tiled_choice *choice = (const tiled_choice *)stored;
-    const tiled_job job = tiled_job_of(problem, choice->unfolded);
-    tiled_tiling t;
-    if (!tiled_settle(device, &job, choice, &t) || choice->splits < t.least_splits) return INFINITY;
-    return tiled_seconds(device, &job, &t);
-}
-
 static int64_t pieces_bytes(const vox_rearrangement *packing, const tiled_shape *shape) {
     return packing->piece_stride * shape->pieces * TILED_TERM_BYTES(*shape);
 }
@@ -53,7 +45,8 @@ static void describe(const vox_device *device, const vox_problem *problem, const
     const tiled_choice *c = (const tiled_choice *)stored;
     const tiled_job job = tiled_job_of(problem, c->unfolded);
     tiled_tiling t;
-    tiled_settle(device, &job, c, &t);
+    if (!tiled_settle(device, &job, c, &t) || c->splits < t.least_splits) return;
+    variant->seconds = tiled_seconds(device, &job, &t);
     const char *precision = t.shape.tf32 ? "_tf32" : c->pieces == 2 ? "_fast" : "";
     vox_name_variant(variant, "%dx%dx%d%s%s%s%s%s%.0d", c->rows, c->columns, c->tile_k,
                      c->box_taps > 1 ? "f" : "", c->cluster > 1 ? "c" : "", c->sets > 1 ? "a" : "",
@@ -125,7 +118,7 @@ static void prepare(const vox_device *device, const vox_problem *problem, const 
     .needs = VOX_GPU_WGMMA | VOX_GPU_ASYNC_COPY | VOX_GPU_TMA | VOX_GPU_CLUSTERS,                  \
     .splits_f32 = true, .needs_zero_padding = true, .shortlisted = 6,                              \
     .misfit = "needs fewer than 2^31 output positions, tiles and terms", .fitted = &tiled_fitted,  \
-    .seconds = seconds, .describe = describe, .prepare = prepare
+    .describe = describe, .prepare = prepare
 
 VOX_FAMILY(vox_cuda_tiled, "tiled", VOX_ALL_PACKS, VOX_EXACT_FEATURES, tiled_choice, tiled_argument,
            SHARED_STEPS, .refuses = refuses, .search = search);
