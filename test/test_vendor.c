@@ -151,7 +151,8 @@ Suite *vox_test_suite(void) {
     tcase_add_test(rules, groups_and_long_windows_stay_off_its_tensor_cores);
     tcase_add_loop_test(vox_test_gpu_case(suite, "cudnn"), no_wrong_engine_is_offered, 0,
                         COUNT(traps));
-    const char *failure = vox_cublaslt_library.failure();
+    vox_cublaslt_library.load();
+    const char *failure = vox_cublaslt_library.loaded->failure[0] ? vox_cublaslt_library.loaded->failure : NULL;
     tcase_add_loop_test(failure ? vox_test_skipped_case("cublaslt", failure)
                                 : vox_test_gpu_case(suite, "cublaslt"),
                         each_arrangement_of_matrices_is_right, 0, COUNT(products));
