@@ -109,12 +109,9 @@ static void add_direct(const chanwise_job *job, const chanwise_choice *c, const 
     const int columns = (int)vox_min(reach(axis[2], c->width), (int64_t)c->width * axis[2].taps);
     const int width = read_width(job, &t->source, advance(axis[2], c->width));
     double reads = rows * ceil_div(t->source.margin % width + columns, width);
-    double other = job->bytes == 2 ? rows * columns * c->channels * job->fit->widen_work : 0;
-    if (job->gradient) {
+    if (job->gradient)
         reads += (double)c->height * c->width / read_width(job, &t->gradient, c->width);
-        other += outputs *
-                 (lag_of(axis[0]) * job->fit->roll_work + (job->bytes == 2) * job->fit->widen_work);
-    }
+    double other = job->gradient ? outputs * lag_of(axis[0]) : 0;
     double passes = reads * read_passes(job, c, t, width * c->channels * job->bytes);
     if (!job->gradient) {
         const double filter_reads = t->resident ? 0 : taps * c->channels * job->sum_bytes / 16;
@@ -124,10 +121,7 @@ static void add_direct(const chanwise_job *job, const chanwise_choice *c, const 
         passes += filter_reads * (job->channels_last ? 4 : 2);
     }
     const double *rate = job->device->info.flops_per_s;
-    const double product = job->bytes == 8  ? rate[1] / rate[2]
-                           : !job->gradient ? job->fit->product_work
-                           : width > 1      ? job->fit->gradient_product_work
-                                            : job->fit->lone_product_work;
+    const double product = job->bytes == 8 ? rate[1] / rate[2] : job->fit->product_work;
     const double warps = (double)t->threads / WARP;
     w->step += warps * (products * product + reads * job->fit->read_work + other + rows);
     w->step_shared += warps * passes;
@@ -180,8 +174,7 @@ static double wave_time(const chanwise_job *job, const chanwise_choice *c, const
         job->fit->barrier_time * warps;
     const double moving =
         blend(issue, w->step_shared * blocks * job->fit->shared_time, job->fit->unit_wait);
-    const double busy = blend(moving, matrices, job->fit->matrix_wait) +
-                        job->fit->lockstep * fmin(moving, matrices) / blocks;
+    const double busy = blend(moving, matrices, job->fit->matrix_wait);
     const double fed = blend(busy, fmax(lone, w->step_boxes * blocks), job->fit->lone_wait);
     const double step = fmax(fed, job->fit->load_time / (c->stages - 1));
     return steps * step + w->setup * (share + job->fit->ramp / warps) + w->setup_time +
@@ -273,14 +266,14 @@ static double memory_time(const chanwise_job *job, const chanwise_choice *c,
     /* Some outputs are still in the cache when the kernel ends. */
     const double kept =
         job->gradient ? 0 : job->fit->kept_share * fmin(written, (double)info->cache_bytes);
-    const double bytes =
-        vox_problem_bytes(&job->problem) - kept + job->fit->halo_share * (staged - read) +
-        written * shared_sectors(job, c, written_run) * job->fit->shared_sector_share +
-        job->fit->short_run_bytes * (read / read_run + written / written_run);
-    const double split = job->gradient ? job->fit->sector_time * SECTOR / 2 / written_run
+    const double bytes = vox_problem_bytes(&job->problem) - kept +
+                         job->fit->halo_share * (staged - read) +
+                         written * shared_sectors(job, c, written_run) +
+                         job->fit->short_run_bytes * (read / read_run + written / written_run);
+    const double split = job->gradient ? SECTOR / 2.0 / written_run
                                        : job->fit->split_store_time * (store_spread(job, c, t) - 1);
     const double sectors = (staged * (1 + SECTOR / 2.0 / read_run) + written) *
-                               job->fit->sector_time * (c->uses_tma ? job->fit->tma_memory : 1) +
+                               (c->uses_tma ? job->fit->tma_memory : 1) +
                            written * split;
     const double waves = (double)t->blocks / info->processors;
     const double balance = 1 + job->fit->whole_waves * (ceil(waves) / waves - 1);
@@ -288,7 +281,6 @@ static double memory_time(const chanwise_job *job, const chanwise_choice *c,
     const double in_flight = fmin(resident_blocks(job, t), ceil(waves)) * t->argument.stage_bytes *
                              fmin(c->stages - 1, block_steps(job, t));
     const double queueing = 1 + (c->stages == 2) * job->fit->short_ring_share +
-                            job->fit->flight_bytes / in_flight +
                             job->fit->ring_share * in_flight / (double)info->shared_bytes;
     return balance *
            blend(queueing * bytes * CLOCK_RATE / (info->bytes_per_s * job->fit->bandwidth),

@@ -18,18 +18,18 @@ typedef struct chanwise_fit {
     double tma_work, tma_step_work, tma_step_time, pixel_time, row_time, piece_time,
         split_piece_time;
     /* Direct kernels. Products take more than one issue slot where registers share a bank. */
-    double product_work, gradient_product_work, lone_product_work;
-    double read_work, widen_work, roll_work, store_work, finish_work;
+    double product_work;
+    double read_work, store_work, finish_work;
     /* Banded kernels. */
     double banded_step_work, banded_gradient_work, turn_work, drain_work, overlay_work,
         banded_shared;
     /* A multiprocessor's units, and a warp that runs alone. */
     double matrix_time, shared_time, barrier_time, lone_work_time, lone_matrix_time;
     /* Memory. Shares add to the bytes of the tensors. */
-    double bandwidth, halo_share, kept_share, shared_sector_share, short_run_bytes;
-    double flight_bytes, ring_share, short_ring_share, sector_time, split_store_time, tma_memory;
+    double bandwidth, halo_share, kept_share, short_run_bytes;
+    double ring_share, short_ring_share, split_store_time, tma_memory;
     /* How far things that could overlap wait for each other, and how evenly work spreads. */
-    double unit_wait, matrix_wait, lone_wait, sector_wait, memory_wait, lockstep;
+    double unit_wait, matrix_wait, lone_wait, sector_wait, memory_wait;
     double even_schedulers, even_processors, whole_waves;
 } chanwise_fit;
 

@@ -17,25 +17,23 @@ static double product_rate(const matmul_job *job) {
            each;
 }
 
-/* Reading one element, with its share of the lines of memory that a warp touches. */
-static double element_seconds(const matmul_job *job, matmul_access access, double access_seconds) {
+/* One element's share of the lines of memory that a warp touches. */
+static double line_seconds(const matmul_job *job, matmul_access access) {
     const double apart = access.step < INT64_MAX ? (double)access.step * job->element_bytes : 0;
-    return access_seconds / access.vector + job->fit->line_seconds * fmin(apart / 128, 1);
+    return job->fit->line_seconds * fmin(apart / 128, 1);
 }
 
 static double kernel_seconds(const matmul_job *job, const matmul_tiling *t) {
     const vox_device *device = job->device;
     const double rows = t->tile.rows, columns = t->tile.columns;
     const double steps = ceil(job->mean_terms / t->tile_k / t->splits);
+    const double image =
+        job->fit->image_access_seconds / job->image.vector + line_seconds(job, job->image);
     const double step =
-        job->fit->step_seconds +
-        t->tile_k * (rows * columns / product_rate(job) +
-                     rows * element_seconds(job, job->image, job->fit->image_access_seconds) +
-                     columns * element_seconds(job, job->factor, job->fit->factor_access_seconds));
-    const double output = job->scatters
-                              ? job->fit->scatter_seconds / t->splits + job->fit->output_seconds
-                              : job->fit->output_seconds;
-    const double busy = job->fit->block_seconds + rows * columns * output + steps * step;
+        job->fit->step_seconds + t->tile_k * (rows * columns / product_rate(job) + rows * image +
+                                              columns * line_seconds(job, job->factor));
+    const double busy =
+        job->fit->block_seconds + rows * columns * job->fit->output_seconds + steps * step;
     const double alone =
         busy + job->fit->block_latency + steps * job->fit->step_latency / (t->stages - 1);
 
@@ -44,8 +42,7 @@ static double kernel_seconds(const matmul_job *job, const matmul_tiling *t) {
     const int64_t waves = each / t->resident, rest = each % t->resident;
     const double working = (double)waves * fmax(t->resident * busy, alone) +
                            (rest ? fmax((double)rest * busy, alone) : 0);
-    const double memory =
-        vox_problem_bytes(job->problem) / (job->fit->bandwidth_share * device->info.bytes_per_s);
+    const double memory = vox_problem_bytes(job->problem) / device->info.bytes_per_s;
     return job->fit->start_seconds + fmax(working, memory) +
            job->fit->unhidden * fmin(working, memory);
 }

@@ -7,14 +7,14 @@
 
 /* Times are in seconds on one multiprocessor. */
 typedef struct matmul_fit {
-    double image_access_seconds, factor_access_seconds;
+    double image_access_seconds;
     double output_seconds, step_seconds, block_seconds;
     double step_latency, block_latency;
-    double line_seconds, scatter_seconds; /* of 128 bytes, and one write */
+    double line_seconds; /* of 128 bytes */
     /* mma.sync against a peak that needs wgmma, and f64 on fast tensor cores against the plain
      * rate. */
     double mma_share, f64_speedup;
-    double start_seconds, bandwidth_share, unhidden;
+    double start_seconds, unhidden;
     /* The shares of a peak that the engines reach. */
     double table_share, mitchell_share, peak_share;
 } matmul_fit;
@@ -42,7 +42,6 @@ typedef struct matmul_job {
     int64_t phases, terms; /* the terms of the phase that has most */
     double mean_terms;
     bool wide, channels_innermost, target_along_rows;
-    bool scatters; /* adjacent rows of a filter gradient lie far apart in w */
     matmul_access image, factor;
 } matmul_job;
 

@@ -147,10 +147,6 @@ matmul_job matmul_job_of(const vox_device *device, const vox_problem *problem) {
         .target_along_rows = problem->pass == VOX_BACKWARD_FILTER ||
                              !has_channels_innermost(problem, vox_problem_output(problem)),
     };
-    job.scatters = problem->pass == VOX_BACKWARD_FILTER &&
-                   job.channels_innermost != has_channels_innermost(problem, VOX_W) &&
-                   vox_tensor_elements(&problem->operand[VOX_W]) >
-                       problem->operand[VOX_W].size[BATCH] * problem->operand[VOX_W].size[CHANNEL];
     set_sizes(&job);
     job.wide = is_wide(&job);
     job.image = image_access(&job, image);

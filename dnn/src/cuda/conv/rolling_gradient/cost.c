@@ -93,7 +93,7 @@ static double stage_passes(const vox_stage *stage) {
 /* An asynchronous copy is slow where it scatters a line of global memory over the stage. */
 static double copy_cycles(const gradient_fit *fit, const vox_stage *stage) {
     const double each = stage->octets * stage->phases == 1 ? fit->whole_copy
-                        : stage->along_width               ? fit->planar_copy
+                        : stage->along_width               ? 1
                                                            : fit->scattered_copy;
     return stage->asynchronous
                ? each * stage->rows * stage->columns * stage->channels / stage->vector
@@ -115,7 +115,7 @@ static load load_of(const gradient_fit *fit, const vox_stage *stage, const vox_t
                       fmax(stage_traffic(stage, tensor, lead) / fit->l2_bytes_per_cycle,
                            held_rows * fit->held_row)};
     const double lines = stage->rows * stage->columns * ceil(2.0 * stage->channels / line);
-    return (load){0, lines * fit->tma_line, lines * line / fit->tma_bytes_per_cycle};
+    return (load){0, lines, lines * line / fit->tma_bytes_per_cycle};
 }
 
 /* The cycles of one item. */
@@ -157,10 +157,9 @@ double gradient_seconds(const vox_device *device, const vox_problem *problem,
     const double cycle = vox_cycle_seconds(gpu), turns = ceil((double)t->walk.items / t->splits);
     const double waves = ceil((double)t->product.parts / gpu->processors);
     const bool boxed = t->a.channels > t->b.channels ? t->a_line : t->b_line;
-    const double memory =
-        vox_problem_bytes(problem) /
-        ((boxed ? fit->tma_bandwidth_share : fit->bandwidth_share) * gpu->bytes_per_s) / cycle /
-        turns / waves;
+    const double memory = vox_problem_bytes(problem) /
+                          ((boxed ? 1 : fit->bandwidth_share) * gpu->bytes_per_s) / cycle / turns /
+                          waves;
     const double store =
         4.0 * t->product.m * t->product.n * t->choice.shares / fit->store_bytes_per_cycle;
     const double block = turns * item_cycles(fit, problem, t, memory) + fit->memory_cycles +

@@ -13,9 +13,9 @@ typedef struct gradient_fit {
     double least_wgmma_cycles, matrix_load_cycles, gather_cycles;
     double batch_cycles, step_cycles, memory_cycles;
     double access_cycles, deposit_cycles, split_cycles, aim_cycles;
-    double scattered_copy, planar_copy, whole_copy, held_latency, held_row;
+    double scattered_copy, whole_copy, held_latency, held_row;
     double tensor_share, bandwidth_share, store_bytes_per_cycle;
-    double tma_bytes_per_cycle, tma_line, tma_bandwidth_share;
+    double tma_bytes_per_cycle;
     double start_seconds;
 } gradient_fit;
 

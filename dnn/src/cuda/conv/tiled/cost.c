@@ -110,13 +110,11 @@ double tiled_seconds(const vox_device *device, const tiled_job *job, const tiled
                  finishing = finishing_cycles(fit, job, shape);
     const double store = store_cycles(fit, job, shape) + (1 - fit->unhidden_finishing) * finishing;
     const double hidden = shape->sets > 1 ? fmin(store, (mean * stage + store) / 2) : 0;
-    const double overhead = fit->tile_cycles + fit->unhidden_finishing * finishing +
+    const double overhead = fit->unhidden_finishing * finishing +
                             (job->phases > 1 ? fit->phase_cycles : 0) +
                             (shape->sets > 1 ? fit->pingpong_cycles : 0);
     const double busy = stages * stage + waves * (overhead + store) - (waves - 1) * hidden;
-    const double filter_reads =
-        job->gradient || shape->resident ? 0 : (double)tiling->schedule.spans / shape->cluster;
-    const double working = cycle * fmax(busy, filter_reads * fit->hot_filter_cycles);
+    const double working = cycle * busy;
     const double memory =
         vox_problem_bytes(job->problem) / (fit->bandwidth_share * info->bytes_per_s);
     double seconds =

@@ -13,9 +13,8 @@ typedef struct tiled_fit {
      * operands, and adding a short chain, with another consumer to fill the wait or alone. */
     double tensor_share, operand_cycles;
     double piece_cycles, lone_chain, lone_piece;
-    /* L2: each byte, bytes a cycle in lines that start anywhere, and one read of a filter by one
-     * block. */
-    double byte_cycles, straddling, hot_filter_cycles;
+    /* L2: each byte, and bytes a cycle in lines that start anywhere. */
+    double byte_cycles, straddling;
     /* From asking for a stage to having it; `transfer` is the share of its own loading. */
     double load_latency, pair_latency, gather_latency, transfer;
     /* A ring of three stages cannot ride out a miss in L2. */
@@ -26,7 +25,7 @@ typedef struct tiled_fit {
     double stream_access, stream_pixel;
     double gather_element, gather_piece;
     /* Each stage and tile. */
-    double stage_cycles, tile_cycles, phase_cycles, pingpong_cycles;
+    double stage_cycles, phase_cycles, pingpong_cycles;
     /* Each output. */
     double direct_store, scattered_store;
     double slab_element, slab_access;
