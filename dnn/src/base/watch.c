@@ -1,20 +1,20 @@
 #include "base/watch.h"
 
 #include <sched.h>
-#include <time.h>
 
 static const double PERIOD_SECONDS = 0.1;
 
 static _Thread_local vox_watch *current;
 
-static double now(void) {
+double vox_seconds_on(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 void vox_start_watch(vox_watch *watch, vox_run_check check, void *context) {
-    *watch = (vox_watch){check, context, pthread_self(), now() + PERIOD_SECONDS};
+    *watch = (vox_watch){check, context, pthread_self(),
+                         vox_seconds_on(CLOCK_MONOTONIC_COARSE) + PERIOD_SECONDS};
 }
 
 vox_watch *vox_current_watch(void) { return current; }
@@ -31,11 +31,12 @@ static bool is_owned(const vox_watch *watch) {
 
 bool vox_is_interrupted(void) {
     vox_watch *watch = current;
-    if (is_owned(watch) && !watch->verdict && now() >= watch->due) {
+    if (is_owned(watch) && !watch->verdict &&
+        vox_seconds_on(CLOCK_MONOTONIC_COARSE) >= watch->due) {
         current = NULL; /* The check may run other plans. */
         watch->verdict = watch->check(watch->context);
         current = watch;
-        watch->due = now() + PERIOD_SECONDS;
+        watch->due = vox_seconds_on(CLOCK_MONOTONIC_COARSE) + PERIOD_SECONDS;
         watch->has_checked = true;
     }
     return watch && watch->verdict;

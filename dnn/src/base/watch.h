@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <time.h>
 
 #include "voxdnn/signal.h"
 
@@ -30,5 +31,7 @@ bool vox_is_interrupted(void);
 
 /* Has the owner go on checking for as long as other threads are busy. */
 void vox_watch_while(const atomic_int *busy);
+
+double vox_seconds_on(clockid_t clock);
 
 #endif

@@ -44,11 +44,6 @@ static vox_status copy(vox_device *device, void *to, const void *from, size_t by
     return VOX_OK;
 }
 
-static vox_status synchronize(vox_device *device, void *stream) {
-    (void)device, (void)stream;
-    return VOX_OK;
-}
-
 static const vox_backend backend = {
     .algorithms = vox_cpu_algorithms,
     .close = close_device,
@@ -56,7 +51,6 @@ static const vox_backend backend = {
     .allocate = allocate,
     .free = free_memory,
     .copy = copy,
-    .synchronize = synchronize,
     .trial = &vox_cpu_trial,
 };
 

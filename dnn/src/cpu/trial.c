@@ -2,7 +2,8 @@
 #include "measure/trial.h"
 
 #include <string.h>
-#include <time.h>
+
+#include "base/watch.h"
 
 static vox_status poison(void *tools, void *memory, size_t bytes) {
     (void)tools;
@@ -28,11 +29,9 @@ static vox_status count_finite(void *tools, const vox_array *array, long long *c
 static vox_status time_run(void *tools, const vox_plan *plan, const vox_buffers *buffers,
                            double *seconds) {
     (void)tools;
-    struct timespec start, stop;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    const double start = vox_seconds_on(CLOCK_MONOTONIC);
     const vox_status status = vox_plan_run(plan, buffers, NULL);
-    clock_gettime(CLOCK_MONOTONIC, &stop);
-    *seconds = (double)(stop.tv_sec - start.tv_sec) + 1e-9 * (double)(stop.tv_nsec - start.tv_nsec);
+    *seconds = vox_seconds_on(CLOCK_MONOTONIC) - start;
     return status;
 }
 

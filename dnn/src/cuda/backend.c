@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "cuda/frame/frame.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/module.h"
@@ -231,15 +232,13 @@ vox_status vox_cuda_open(const char *name, vox_device **device) {
         return vox_fail(VOX_BAD_ARGUMENT, "device: '%.64s' is none of cpu, cuda, cuda:N and sm_NN",
                         name);
     vox_cuda_device *made = calloc(1, sizeof *made);
-    if (!made) return vox_fail(VOX_OUT_OF_MEMORY, "out of memory for a device");
+    if (!made) return vox_no_memory();
     made->base.backend = &backend;
     made->base.launch_seconds = LAUNCH_SECONDS;
     made->modules = vox_module_cache_create();
     made->vendors = vox_vendors_create();
-    const vox_status status = !made->modules || !made->vendors
-                                  ? vox_fail(VOX_OUT_OF_MEMORY, "out of memory for a device")
-                              : index >= 0 ? open_gpu(made, index)
-                                           : describe_card(made, sm);
+    vox_status status = made->modules && made->vendors ? VOX_OK : vox_no_memory();
+    if (!status) status = index >= 0 ? open_gpu(made, index) : describe_card(made, sm);
     if (status == VOX_OK)
         *device = &made->base;
     else

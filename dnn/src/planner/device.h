@@ -21,7 +21,7 @@ typedef struct vox_backend {
     vox_status (*allocate)(vox_device *device, size_t bytes, void **memory);
     void (*free)(vox_device *device, void *memory);
     vox_status (*copy)(vox_device *device, void *to, const void *from, size_t bytes);
-    vox_status (*synchronize)(vox_device *device, void *stream);
+    vox_status (*synchronize)(vox_device *device, void *stream); /* optional */
     /* Optional. Bracket each prepare, pack, run and release: the GPU's context becomes current. */
     vox_status (*enter)(vox_device *device);
     void (*leave)(vox_device *device);
@@ -52,6 +52,11 @@ static inline vox_device *vox_query_device(const vox_query *query) {
 
 static inline vox_device *vox_plan_device(const vox_plan *plan) {
     return vox_device_of(vox_plan_handle(plan));
+}
+
+/* `bytes` rounded up to VOX_WORKSPACE_ALIGNMENT. */
+static inline size_t vox_whole_blocks(size_t bytes) {
+    return (size_t)vox_round_up((int64_t)bytes, VOX_WORKSPACE_ALIGNMENT);
 }
 
 /* Unless `holds`, refuses the query with these words and gives true. */

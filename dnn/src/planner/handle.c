@@ -92,5 +92,6 @@ vox_status vox_copy(vox_handle *handle, void *to, const void *from, size_t bytes
 
 vox_status vox_synchronize(vox_handle *handle, void *stream) {
     if (!handle) return vox_null_argument("handle");
-    return handle->device->backend->synchronize(handle->device, stream);
+    const vox_backend *backend = handle->device->backend;
+    return backend->synchronize ? backend->synchronize(handle->device, stream) : VOX_OK;
 }

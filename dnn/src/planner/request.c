@@ -1,7 +1,5 @@
 #include "planner/request.h"
 
-#include <string.h>
-
 #include "base/error.h"
 #include "planner/options.h"
 

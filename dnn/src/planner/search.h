@@ -62,11 +62,6 @@ static inline uint32_t vox_breaches(vox_masks masks, uint32_t attributes) {
     return (masks.require & ~attributes) | (masks.forbid & attributes);
 }
 
-/* `bytes` rounded up to VOX_WORKSPACE_ALIGNMENT. */
-static inline size_t vox_whole_blocks(size_t bytes) {
-    return (size_t)vox_round_up((int64_t)bytes, VOX_WORKSPACE_ALIGNMENT);
-}
-
 /* A plan's workspace is its packed filter, then its own part, then its children's. */
 static inline size_t vox_children_offset(const vox_variant *variant) {
     return vox_whole_blocks(variant->packed_size) + vox_whole_blocks(variant->workspace);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/module.h"
 #include "cuda/runtime/nvrtc.h"
@@ -61,7 +62,7 @@ static vox_status find_function(vox_kernel *kernel, const char *entry) {
 vox_status vox_kernel_create(vox_device *device, const char *file, const char *entry,
                              const char *constants, vox_kernel **kernel) {
     vox_kernel *made = calloc(1, sizeof *made);
-    if (!made) return vox_fail(VOX_OUT_OF_MEMORY, "out of memory for a kernel");
+    if (!made) return vox_no_memory();
     made->device = vox_cuda_device_of(device);
     snprintf(made->name, sizeof made->name, "%s", entry);
     vox_status status = vox_module_acquire(made->device, file, constants, &made->module);
@@ -82,11 +83,9 @@ void vox_kernel_destroy(void *kernel) {
 vox_status vox_cuda_kernel(vox_plan *plan, const char *file, const char *entry, vox_text *constants,
                            const vox_kernel **kernel) {
     vox_kernel *made = NULL;
-    vox_status status =
-        constants && constants->failed
-            ? vox_fail(VOX_OUT_OF_MEMORY, "out of memory for the constants of %s", file)
-            : vox_kernel_create(vox_plan_device(plan), file, entry,
-                                constants && constants->data ? constants->data : "", &made);
+    const char *text = constants && constants->data ? constants->data : "";
+    vox_status status = constants && constants->failed ? vox_no_memory() : VOX_OK;
+    if (!status) status = vox_kernel_create(vox_plan_device(plan), file, entry, text, &made);
     if (constants) vox_text_free(constants);
     if (status == VOX_OK) status = vox_plan_keep(plan, vox_kernel_destroy, made);
     if (status == VOX_OK) *kernel = made;

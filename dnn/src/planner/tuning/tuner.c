@@ -6,11 +6,11 @@
 
 #include <math.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/lock.h"
+#include "base/watch.h"
 #include "planner/catalogue.h"
 #include "planner/plan.h"
 
@@ -58,12 +58,6 @@ static const vox_timing *fastest_admitted(const vox_tuner *tuner, const vox_choi
     }
     *choice = NULL;
     return NULL;
-}
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
 /* A run of measurements. The trial is made when the first is needed. */
@@ -115,14 +109,15 @@ static vox_status profile(vox_tuner *tuner) {
     const vox_request *request = tuner->request;
     const double budget = request->options.profile_seconds;
     const vox_candidate *candidate = vox_tuner_candidates(tuner);
-    const double end = now() + (budget > 0 ? budget : USUAL_BUDGET_SECONDS);
+    const double end =
+        vox_seconds_on(CLOCK_MONOTONIC) + (budget > 0 ? budget : USUAL_BUDGET_SECONDS);
     const vox_choice *choice;
     const vox_timing *known = fastest_admitted(tuner, &choice);
     bench on = {.best_seconds = known ? (double)known->nanoseconds * 1e-9 : INFINITY};
     vox_status status = VOX_OK;
     for (; candidate && !status; candidate = candidate->next) {
         if (is_worth_timing(tuner, &on, candidate)) status = measure(tuner, &on, candidate);
-        if (now() > end && !isinf(on.best_seconds)) break;
+        if (vox_seconds_on(CLOCK_MONOTONIC) > end && !isinf(on.best_seconds)) break;
     }
     vox_catalogue.destroy_trial(on.trial);
     if (!status && on.has_news && !request->search.pool.failed)

@@ -84,7 +84,6 @@ static void define_tiling(vox_text *constants, const chanwise_job *job, const ch
         return;
     }
     vox_define(constants, "RESIDENT", tiling->resident);
-
     vox_define(constants, "OUT_STRIDE_W", job->problem.operand[job->output].stride[4]);
     vox_define(constants, "RESIDUAL_STRIDE_W", job->problem.operand[VOX_RESIDUAL].stride[4]);
 }

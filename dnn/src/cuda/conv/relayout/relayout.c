@@ -48,8 +48,7 @@ static vox_tensor channels_last(const vox_tensor *tensor) {
 
 static size_t copy_bytes(const vox_tensor *tensor) {
     const int64_t elements = channels_last(tensor).stride[0] * tensor->size[0];
-    return (size_t)vox_round_up(elements * (int64_t)vox_dtype_size(tensor->dtype),
-                                VOX_WORKSPACE_ALIGNMENT);
+    return vox_whole_blocks((size_t)elements * vox_dtype_size(tensor->dtype));
 }
 
 /* The copy into the workspace or, for the output, out of it. */
@@ -106,8 +105,7 @@ static void place_copies(const vox_problem *problem, arrangement *a) {
     }
     if (a->sums) {
         const vox_partials sums = sums_of(problem);
-        bytes[VOX_W] = (size_t)vox_round_up((int64_t)vox_partials_bytes(problem, &sums),
-                                            VOX_WORKSPACE_ALIGNMENT);
+        bytes[VOX_W] = vox_whole_blocks(vox_partials_bytes(problem, &sums));
     }
     for (int role = 0; role < VOX_ROLES; role++) {
         a->offset[role] = a->workspace;
