@@ -66,7 +66,7 @@ VOX_INLINE void finish_bias_gradient(const vox_reduce_argument &a, unsigned bloc
         store_values<BIAS_DTYPE, 1>(a.conv.bias.data, k * a.conv.bias.stride[1], &sum);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RECOMPUTES ? 3 : 0)
     reduce(const __grid_constant__ vox_reduce_argument a) {
     const vox_reduce_shape &shape = a.shape;
     let_next_kernel_start();
