@@ -1,4 +1,4 @@
-/* An operator is Convolution3DForward, BackwardData or BackwardFilter, by its problem's pass, with
+/* An operator is one pass of a convolution or a normalisation, as its problem says, with
  * the caller's limits. It lists its algorithm pack and runs the heuristic. It compiles nothing,
  * unless its strategy is to profile. */
 #ifndef VOXDNN_OPERATOR_H

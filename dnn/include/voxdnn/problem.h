@@ -1,4 +1,5 @@
-/* A problem is a plain value that describes one convolution pass. All passes share one geometry:
+/* A problem is a plain value that describes one pass of an operator. norm.h has normalisation.
+ * All passes of a convolution share one geometry:
  *
  *   y[n,k,o] = sum over c in k's group and taps t of w[k,c,t] x[n,c, o*stride + t*dilation - pad]
  *
@@ -17,6 +18,8 @@ typedef enum vox_pass {
     VOX_FORWARD,         /* y from x and w */
     VOX_BACKWARD_DATA,   /* x from y and w; also the transposed convolution */
     VOX_BACKWARD_FILTER, /* w from x and y */
+    VOX_NORM_FORWARD,
+    VOX_NORM_BACKWARD,
 } vox_pass;
 
 typedef enum vox_dtype { VOX_ABSENT, VOX_F16, VOX_BF16, VOX_F32, VOX_F64 } vox_dtype;
@@ -55,7 +58,16 @@ typedef enum vox_role {
      * place of the last f planes of that padding, and the rest pads frames and x as one volume.
      * Not for the data gradient. */
     VOX_FRAMES,
-    VOX_ROLES = 10 /* with room for later ones */
+    /* A normalisation's, beside x, y, scale, bias and residual. See norm.h. */
+    VOX_MEAN = 1,
+    VOX_RSTD = 6,
+    VOX_VARIANCE = 6,
+    VOX_RUNNING_MEAN = 7,
+    VOX_RUNNING_VARIANCE = 8,
+    VOX_DX = 7,
+    VOX_DPARAMETERS = 8,
+    VOX_DRESIDUAL = 9,
+    VOX_ROLES = 10
 } vox_role;
 
 /* Axes are always in the order batch, channel, depth, height, width; the strides carry the layout.
@@ -70,11 +82,31 @@ typedef struct vox_tensor {
 
 typedef struct vox_multiplier vox_multiplier; /* see multiplier.h */
 
+/* Which elements share their statistics. */
+typedef enum vox_norm_kind {
+    VOX_BATCH_NORM,    /* a channel, in all samples */
+    VOX_INSTANCE_NORM, /* a channel of one sample */
+    VOX_GROUP_NORM,    /* a group of channels of one sample */
+    VOX_CHANNEL_NORM,  /* the channels of one voxel */
+    VOX_RMS_NORM,      /* the same, with a mean of zero */
+} vox_norm_kind;
+
+typedef struct vox_norm {
+    vox_norm_kind kind;
+    int32_t frozen; /* nonzero: a batch norm whose mean and variance are given, as in inference */
+    double eps;
+    double momentum; /* the share of this batch in the new running statistics */
+} vox_norm;
+
 typedef struct vox_problem {
     uint32_t struct_size;
     vox_pass pass;
     int64_t groups;
-    int64_t stride[3], dilation[3]; /* depth, height, width */
+    union {
+        int64_t stride[3]; /* depth, height, width */
+        vox_norm norm;
+    };
+    int64_t dilation[3];
     int64_t pad_before[3];
     int64_t pad_after[3]; /* a negative value leaves the end of x out */
     vox_padding padding[3];
@@ -105,7 +137,7 @@ VOX_API int64_t vox_tensor_elements(const vox_tensor *tensor);
  * problem. `origin`, if not NULL, receives the offset in bytes of element [0, 0, 0, 0, 0]. */
 VOX_API size_t vox_operand_span(const vox_problem *problem, vox_role role, size_t *origin);
 
-/* Works out y's sizes from x, w and the geometry. */
+/* Works out y's sizes from a convolution's x, w and geometry. */
 VOX_API vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]);
 
 /* Makes a transposed convolution of a problem that has its geometry, its input as y, and its filter

@@ -1,4 +1,4 @@
-/* voxdnn: 3D convolution operators. This header brings in the convolution API. */
+/* voxdnn: operators for 3D networks. This header brings in their API. */
 #ifndef VOXDNN_VOXDNN_H
 #define VOXDNN_VOXDNN_H
 
@@ -6,6 +6,7 @@
 #include "voxdnn/handle.h"
 #include "voxdnn/measure.h"
 #include "voxdnn/multiplier.h"
+#include "voxdnn/norm.h"
 #include "voxdnn/operator.h"
 #include "voxdnn/plan.h"
 #include "voxdnn/problem.h"

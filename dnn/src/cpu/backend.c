@@ -12,7 +12,8 @@
 /* The packs: each is a vox_cpu_NAME. Of two that tie, the earlier wins. */
 #define ALGORITHMS(X)                                                                              \
     X(approximate), X(approximate_gradient), X(chanwise), X(chanwise_gradient), X(columns),        \
-        X(direct), X(direct_gradient), X(fold), X(matmul_1x1x1), X(naive), X(winograd)
+        X(direct), X(direct_gradient), X(fold), X(matmul_1x1x1), X(naive), X(winograd),            \
+        X(norm_naive)
 #define NAME(name) vox_cpu_##name
 #define ADDRESS(name) &vox_cpu_##name
 

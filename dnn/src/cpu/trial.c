@@ -36,10 +36,11 @@ static vox_status time_run(void *tools, const vox_plan *plan, const vox_buffers 
     return status;
 }
 
-extern vox_referee vox_cpu_conv_referee;
+extern vox_referee vox_cpu_conv_referee, vox_norm_referee;
 
 const vox_trial_backend vox_cpu_trial = {
-    .referees = {[VOX_FORWARD... VOX_BACKWARD_FILTER] = vox_cpu_conv_referee},
+    .referees = {[VOX_FORWARD... VOX_BACKWARD_FILTER] = vox_cpu_conv_referee,
+                 [VOX_NORM_FORWARD... VOX_NORM_BACKWARD] = vox_norm_referee},
     .timing_seconds = 0.15,
     .poison = poison,
     .fill = fill_array,

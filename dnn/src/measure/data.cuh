@@ -20,6 +20,7 @@ typedef struct vox_fill {
     vox_array array;
     unsigned long long seed;
     double deviation;
+    unsigned positive;
 } vox_fill;
 
 /* A normal value, by the Box-Muller transform. */
@@ -27,8 +28,9 @@ VOX_INLINE void vox_fill_element(const vox_fill *fill, long long index) {
     const unsigned long long bits = vox_random_bits(fill->seed, (unsigned long long)index);
     const float uniform = (float)((bits >> 40) + 1) / (1 << 24);
     const float angle = (float)(bits & 0xffffff) * (6.2831853f / (1 << 24));
+    const double value = fill->deviation * sqrtf(-2 * logf(uniform)) * cosf(angle);
     vox_store(fill->array.data, fill->array.dtype, index,
-              fill->deviation * sqrtf(-2 * logf(uniform)) * cosf(angle));
+              fill->positive ? 0.5 + fabs(value) : value);
 }
 
 VOX_INLINE int vox_is_finite_element(const vox_array *array, long long index) {

@@ -81,7 +81,8 @@ static double deviation_of(const vox_trial *trial, vox_role role) {
 
 static vox_status fill_operand(vox_trial *trial, vox_role role) {
     vox_fill fill = {array_of(trial, role), vox_random_bits(~trial->bout.seed, role),
-                     deviation_of(trial, role)};
+                     deviation_of(trial, role),
+                     vox_role_of(&trial->problem, role)->use & VOX_POSITIVE};
     fill.array.count = vox_min(fill.array.count, periods[role]);
     vox_status status = trial->backend->fill(trial->tools, &fill);
     const region span = trial->span[role];
@@ -100,7 +101,7 @@ static vox_status set_up(vox_trial *trial, uint64_t seed) {
     if (trial->backend->open) status = trial->backend->open(trial->device, &trial->tools);
     if (status == VOX_OK) status = lay_out(trial);
     for (int role = 0; role < VOX_ROLES && status == VOX_OK; role++)
-        if (trial->span[role].bytes && !vox_is_written(&trial->problem, role))
+        if (trial->span[role].bytes && vox_role_of(&trial->problem, role)->use & VOX_READ)
             status = fill_operand(trial, role);
     vox_device_leave(trial->device);
     return status;
@@ -183,7 +184,7 @@ static vox_status check_guards(vox_trial *trial, region inner, bool *intact) {
 }
 
 static bool is_output(const vox_trial *trial, vox_role role) {
-    return trial->span[role].bytes && vox_is_written(&trial->problem, role);
+    return trial->span[role].bytes && !(vox_role_of(&trial->problem, role)->use & VOX_READ);
 }
 
 /* Runs on poisoned memory. `contained` says whether each output element became finite, with

@@ -1,6 +1,16 @@
 #include "planner/operands.h"
 
+#include <math.h>
+
 #define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
+
+vox_status vox_check_activation(const vox_problem *problem) {
+    if ((unsigned)problem->activation > VOX_GELU)
+        return BAD("activation: %d is not a vox_activation", (int)problem->activation);
+    if (problem->activation == VOX_LEAKY_RELU && !isfinite(problem->slope))
+        return BAD("slope: must be finite");
+    return VOX_OK;
+}
 
 vox_status vox_check_presence(const vox_problem *problem, vox_role role) {
     const vox_dtype dtype = problem->operand[role].dtype;

@@ -10,6 +10,8 @@
 #define VOX_SIZES(s) (s)[0], (s)[1], (s)[2], (s)[3], (s)[4]
 #define VOX_MOST_ELEMENTS (INT64_C(1) << 57)
 
+vox_status vox_check_activation(const vox_problem *problem);
+
 /* Which operands the pass needs, and which it can take. */
 vox_status vox_check_presence(const vox_problem *problem, vox_role role);
 

@@ -14,6 +14,7 @@ typedef enum vox_use {
     VOX_NEEDED = 4,
     VOX_BATCHED = 8,   /* its first axis runs over the samples */
     VOX_IN_PLACE = 16, /* it may be the output itself */
+    VOX_POSITIVE = 32, /* made-up values must be */
 } vox_use;
 
 typedef struct vox_role_info {
@@ -27,10 +28,13 @@ typedef struct vox_operation {
     const char *variable; /* that forces an algorithm for this pass alone */
     vox_role_info roles[VOX_ROLES];
     vox_role output;
+    bool mixes_samples;     /* so that no result can be the same in any batch */
     vox_role input, factor; /* the first has the inputs' type, and the second scales every sum */
     vox_role packed;        /* what vox_plan_pack_filter takes */
     const char *const *feature_names; /* by bit */
-    const char *sample_by_sample;     /* the start of a policy that runs its child on each sample */
+    const char *sample_by_sample;     /* NULL, or a wrapper that runs its child on each sample */
+    /* Optional. The table for a problem whose settings change its roles. */
+    const struct vox_operation *(*refine)(const vox_problem *problem);
     vox_status (*validate)(const vox_problem *problem);
     vox_extent (*extent)(const vox_problem *problem, vox_role role);
     /* These take a valid problem. */
@@ -49,7 +53,8 @@ static inline bool vox_is_pass(vox_pass pass) {
 
 /* A problem that was never validated gets some operation, whatever its pass. */
 static inline const vox_operation *vox_operation_of(const vox_problem *problem) {
-    return vox_operations[vox_is_pass(problem->pass) ? problem->pass : 0];
+    const vox_operation *own = vox_operations[vox_is_pass(problem->pass) ? problem->pass : 0];
+    return own->refine ? own->refine(problem) : own;
 }
 
 static inline const vox_role_info *vox_role_of(const vox_problem *problem, vox_role role) {

@@ -60,7 +60,7 @@ vox_status vox_request_open(vox_request *request, vox_handle *handle, const vox_
     request->problem = vox_pool_copy(&request->search.pool, &whole, sizeof whole);
     if (!request->problem) return vox_no_memory();
     own->strategy = vox_strategy_of(handle, own);
-    if (!vox_has_samples(&whole, vox_problem_output(&whole))) own->batch_invariant = 0;
+    if (vox_operation_of(&whole)->mixes_samples) own->batch_invariant = 0;
     if (own->batch_invariant && !own->shared_batch) own->shared_batch = 1;
     request->limits = limits_of(handle, own);
     return read_policy(request);

@@ -72,4 +72,12 @@ VOX_INLINE double vox_activate(double v, int activation, double slope) {
     return v;
 }
 
+/* The derivative of SiLU or GELU. */
+VOX_INLINE double vox_smooth_slope(double v, int activation) {
+    if (activation == VOX_GELU)
+        return erfc(v * -0.70710678118654752440) / 2 + v * exp(-v * v / 2) * 0.39894228040143267794;
+    const double sigmoid = 1 / (1 + exp(-v));
+    return sigmoid * (1 + v * (1 - sigmoid));
+}
+
 #endif

@@ -106,10 +106,11 @@ static vox_status time_run(void *opened, const vox_plan *plan, const vox_buffers
     return vox_cu_check(result, "time a run");
 }
 
-extern vox_referee vox_cuda_conv_referee;
+extern vox_referee vox_cuda_conv_referee, vox_norm_referee;
 
 const vox_trial_backend vox_cuda_trial = {
-    .referees = {[VOX_FORWARD... VOX_BACKWARD_FILTER] = vox_cuda_conv_referee},
+    .referees = {[VOX_FORWARD... VOX_BACKWARD_FILTER] = vox_cuda_conv_referee,
+                 [VOX_NORM_FORWARD... VOX_NORM_BACKWARD] = vox_norm_referee},
     .timing_seconds = 2e-3,
     .open = open_tools,
     .close = close_tools,

@@ -41,6 +41,9 @@ void vox_conv_bind(vox_conv *conv, const vox_problem *problem, void *const opera
 /* The vox_feature bits that the problem uses. */
 uint32_t vox_problem_features(const vox_problem *problem);
 
+/* Reads a problem string, and leaves validating it to the caller. */
+vox_status vox_conv_parse(const char *text, const char *overrides, vox_problem *problem);
+
 /* For the tables of operations.c. */
 vox_status vox_conv_validate(const vox_problem *problem);
 size_t vox_conv_format(const vox_problem *problem, char *text, size_t capacity);

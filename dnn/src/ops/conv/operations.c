@@ -101,6 +101,7 @@ const vox_operation vox_conv_filter_gradient = {
               {"residual", VOX_W, ADDED},
               {"frames", VOX_X, VOX_READ | VOX_BATCHED}},
     .output = VOX_W,
+    .mixes_samples = true,
     .input = VOX_X,
     .factor = VOX_Y,
     CONVOLUTION,

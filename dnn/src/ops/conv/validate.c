@@ -1,11 +1,10 @@
 /* Checks a problem once, in 64 bits, so that algorithms can trust it: every size, padded extent
  * and filter extent fits an int, and every element count and byte offset fits 60 bits. */
-#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "ops/conv/conv.h"
-#include "ops/conv/words.h"
+#include "ops/text/words.h"
 #include "planner/operands.h"
 
 #define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
@@ -59,10 +58,6 @@ vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]) {
 static vox_status check_options(const vox_problem *problem) {
     if ((unsigned)problem->mode > VOX_CONVOLVE)
         return BAD("mode: %d is not a vox_mode", (int)problem->mode);
-    if ((unsigned)problem->activation > VOX_GELU)
-        return BAD("activation: %d is not a vox_activation", (int)problem->activation);
-    if (problem->activation == VOX_LEAKY_RELU && !isfinite(problem->slope))
-        return BAD("slope: must be finite");
     if (problem->activation != VOX_IDENTITY && problem->pass == VOX_BACKWARD_FILTER)
         return BAD("activation: the filter gradient takes none");
     if (problem->multiplier && vox_input_dtype(problem) != VOX_F32)
@@ -145,7 +140,8 @@ static vox_status check_padding(const vox_problem *problem, int axis) {
 
 vox_status vox_conv_validate(const vox_problem *problem) {
     int64_t y_size[5] = {0};
-    vox_status status = check_options(problem);
+    vox_status status = vox_check_activation(problem);
+    if (!status) status = check_options(problem);
     for (int role = 0; role < VOX_ROLES && !status; role++)
         status = vox_check_presence(problem, role);
     if (!status) status = y_size_of(problem, y_size);

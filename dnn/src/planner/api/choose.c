@@ -48,7 +48,8 @@ static vox_status choose_shared(vox_request *request, const vox_choice **choice)
     if (model) *choice = imitate(request, "", model);
     if (*choice) return VOX_OK;
     if (!request->options.batch_invariant) return choose_for(request, request->problem, choice);
-    if (model) *choice = imitate(request, vox_operation_of(&shared)->sample_by_sample, model);
+    const char *wrapper = vox_operation_of(&shared)->sample_by_sample;
+    if (model && wrapper) *choice = imitate(request, wrapper, model);
     if (*choice || !model) return VOX_OK;
     return vox_fail(VOX_NO_ALGORITHM,
                     "batch_invariant: %s, the choice at shared_batch, does not apply to this batch",

@@ -1,10 +1,10 @@
-/* The vocabulary of problem strings, which parse.c reads and format.c writes. */
-#ifndef VOX_OPS_CONV_WORDS_H
-#define VOX_OPS_CONV_WORDS_H
+/* The vocabulary of problem strings. */
+#ifndef VOX_OPS_TEXT_WORDS_H
+#define VOX_OPS_TEXT_WORDS_H
 
 #include "voxdnn/problem.h"
 
-enum { VOX_NAMED_ROLES = VOX_FRAMES + 1, VOX_DEFAULT_ALIGNMENT = 16 };
+enum { VOX_DEFAULT_ALIGNMENT = 16 };
 
 /* Each list is indexed by its enum, and ends with NULL. */
 extern const char *const vox_pass_words[];
@@ -13,5 +13,7 @@ extern const char *const vox_layout_words[];
 extern const char *const vox_mode_words[];
 extern const char *const vox_padding_words[];
 extern const char *const vox_activation_words[];
+extern const char *const vox_norm_words[];
+extern const char *const vox_norm_pass_words[];
 
 #endif
