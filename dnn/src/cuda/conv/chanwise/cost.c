@@ -109,9 +109,11 @@ static void add_direct(const chanwise_job *job, const chanwise_choice *c, const 
     const int columns = (int)vox_min(reach(axis[2], c->width), (int64_t)c->width * axis[2].taps);
     const int width = read_width(job, &t->source, advance(axis[2], c->width));
     double reads = rows * ceil_div(t->source.margin % width + columns, width);
-    if (job->gradient)
+    double other = job->bytes == 2 ? rows * columns * c->channels * job->fit->widen_work : 0;
+    if (job->gradient) {
         reads += (double)c->height * c->width / read_width(job, &t->gradient, c->width);
-    double other = job->gradient ? outputs * lag_of(axis[0]) : 0;
+        other += outputs * (lag_of(axis[0]) + (job->bytes == 2) * job->fit->widen_work);
+    }
     double passes = reads * read_passes(job, c, t, width * c->channels * job->bytes);
     if (!job->gradient) {
         const double filter_reads = t->resident ? 0 : taps * c->channels * job->sum_bytes / 16;
@@ -174,7 +176,8 @@ static double wave_time(const chanwise_job *job, const chanwise_choice *c, const
         job->fit->barrier_time * warps;
     const double moving =
         blend(issue, w->step_shared * blocks * job->fit->shared_time, job->fit->unit_wait);
-    const double busy = blend(moving, matrices, job->fit->matrix_wait);
+    const double busy = blend(moving, matrices, job->fit->matrix_wait) +
+                        job->fit->lockstep * fmin(moving, matrices) / blocks;
     const double fed = blend(busy, fmax(lone, w->step_boxes * blocks), job->fit->lone_wait);
     const double step = fmax(fed, job->fit->load_time / (c->stages - 1));
     return steps * step + w->setup * (share + job->fit->ramp / warps) + w->setup_time +
@@ -281,6 +284,7 @@ static double memory_time(const chanwise_job *job, const chanwise_choice *c,
     const double in_flight = fmin(resident_blocks(job, t), ceil(waves)) * t->argument.stage_bytes *
                              fmin(c->stages - 1, block_steps(job, t));
     const double queueing = 1 + (c->stages == 2) * job->fit->short_ring_share +
+                            job->fit->flight_bytes / in_flight +
                             job->fit->ring_share * in_flight / (double)info->shared_bytes;
     return balance *
            blend(queueing * bytes * CLOCK_RATE / (info->bytes_per_s * job->fit->bandwidth),

@@ -19,7 +19,7 @@ typedef struct chanwise_fit {
         split_piece_time;
     /* Direct kernels. Products take more than one issue slot where registers share a bank. */
     double product_work;
-    double read_work, store_work, finish_work;
+    double read_work, widen_work, store_work, finish_work;
     /* Banded kernels. */
     double banded_step_work, banded_gradient_work, turn_work, drain_work, overlay_work,
         banded_shared;
@@ -27,9 +27,9 @@ typedef struct chanwise_fit {
     double matrix_time, shared_time, barrier_time, lone_work_time, lone_matrix_time;
     /* Memory. Shares add to the bytes of the tensors. */
     double bandwidth, halo_share, kept_share, short_run_bytes;
-    double ring_share, short_ring_share, split_store_time, tma_memory;
+    double flight_bytes, ring_share, short_ring_share, split_store_time, tma_memory;
     /* How far things that could overlap wait for each other, and how evenly work spreads. */
-    double unit_wait, matrix_wait, lone_wait, sector_wait, memory_wait;
+    double unit_wait, matrix_wait, lone_wait, sector_wait, memory_wait, lockstep;
     double even_schedulers, even_processors, whole_waves;
 } chanwise_fit;
 

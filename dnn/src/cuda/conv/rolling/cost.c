@@ -65,7 +65,7 @@ static demand demand_of_load(const rolling_job *job, const rolling_tiling *t) {
         .shared = job->fit->line * lines * passes + job->fit->deposit * units * stage->pieces,
         .issue = job->fit->stage_issue +
                  accesses * (stage->asynchronous ? job->fit->copy_issue : job->fit->load_issue),
-        .cache = job->fit->read_sector * blocks_touched(window, 32)};
+        .cache = job->fit->read_sector * blocks_touched(window, 32) + job->fit->read_line * lines};
     if (!stage->asynchronous)
         d.issue += job->fit->unit_issue * units / 128 * (2 * stage->pieces - 1);
     d.cache =
@@ -95,11 +95,14 @@ static demand demand_of_stores(const rolling_job *job, const rolling_tiling *t) 
     const double sectors = 4 * stores * fmin(blocks_touched(warp, 32), 32);
     const double lines =
         4 * stores * fmin(blocks_touched(warp, 128), along_width ? 32 : cell / 16 + 1);
-    return (demand){
-        .shared = job->fit->store_sector * sectors,
-        .issue = job->fit->store_issue * stores +
-                 job->fit->finish_issue * outputs * vox_finishing_instructions(&job->problem),
-        .cache = job->fit->write_line * lines + job->fit->shared_sector * blocks_shared(tile, 32)};
+    return (demand){.shared = job->fit->store_line * lines + job->fit->store_sector * sectors,
+                    .issue = job->fit->store_issue * stores +
+                             job->fit->sum_issue * outputs * (0.5 + s->repairs) +
+                             job->fit->finish_issue * outputs *
+                                 vox_finishing_instructions(&job->problem),
+                    .cache = job->fit->write_sector * sectors + job->fit->write_line * lines +
+                             job->fit->shared_sector * blocks_shared(tile, 32) +
+                             job->fit->shared_line * blocks_shared(tile, 64)};
 }
 
 static double soft_maximum(const double *values, int count, double softness) {
@@ -125,7 +128,9 @@ static step_cost cost_of_step(const rolling_job *job, const rolling_tiling *t) {
 
     const demand load = demand_of_load(job, t), stores = demand_of_stores(job, t);
     const double moves = stages * load.shared + stores.shared;
-    const double issue = stages * load.issue + stores.issue;
+    const double issue =
+        stages * load.issue + stores.issue +
+        job->fit->sum_issue * rolling_sums(s) * (stage->pieces == 3 ? 1 + 2 * stages : 1);
     const double units[] = {tensor, operands + moves,
                             issue + job->fit->product_issue * instructions,
                             stages * load.cache + stores.cache};
@@ -134,10 +139,10 @@ static step_cost cost_of_step(const rolling_job *job, const rolling_tiling *t) {
         .busy = soft_maximum(units, 4, job->fit->unit_softness),
         .chain =
             hypot(job->fit->tensor_latency * tensor + job->fit->shared_latency * moves +
-                      job->fit->issue_latency * issue +
+                      job->fit->issue_latency * issue + job->fit->stage_latency * stages +
                       job->fit->cache_latency * (stage->asynchronous ? 0 : stages * load.cache),
                   job->fit->load_latency * stages),
-        .item = job->fit->aim_issue * vox_stage_rounds(stage) * spans};
+        .item = job->fit->item_issue + job->fit->aim_issue * vox_stage_rounds(stage) * spans};
 }
 
 static int warm_up_steps(const rolling_shape *s) { return (s->slots - 1) / s->depth.outputs; }

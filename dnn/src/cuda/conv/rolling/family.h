@@ -11,14 +11,16 @@ typedef struct rolling_fit {
     /* Tensor cores and their operands, against the peak. */
     double product, operand;
     /* Cycles of shared memory and L1. */
-    double line, store_sector, deposit;
+    double line, store_line, store_sector, deposit;
     /* Cycles of a scheduler. */
-    double stage_issue, copy_issue, load_issue, unit_issue, store_issue, aim_issue, finish_issue,
-        product_issue;
-    /* Cycles of the path to L2. A shared sector is one that a tile writes in part. */
-    double read_sector, scattered_copy, line_in_flight, write_line, shared_sector;
+    double stage_issue, copy_issue, load_issue, unit_issue, store_issue, sum_issue, item_issue,
+        aim_issue, finish_issue, product_issue;
+    /* Cycles of the path to L2. A shared sector or line is one that a tile writes in part. */
+    double read_sector, read_line, scattered_copy, line_in_flight, write_sector, write_line,
+        shared_sector, shared_line;
     /* A warpgroup's chain: cycles for each stage, and factors on the units' cycles. */
-    double load_latency, issue_latency, tensor_latency, shared_latency, cache_latency;
+    double stage_latency, load_latency, issue_latency, tensor_latency, shared_latency,
+        cache_latency;
     /* A factor on the windows' bytes. */
     double reread;
     /* The powers of the soft maxima. */
