@@ -152,7 +152,8 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(vox_test_gpu_case(suite, "cudnn"), no_wrong_engine_is_offered, 0,
                         COUNT(traps));
     vox_cublaslt_library.load();
-    const char *failure = vox_cublaslt_library.loaded->failure[0] ? vox_cublaslt_library.loaded->failure : NULL;
+    const char *failure =
+        vox_cublaslt_library.loaded->failure[0] ? vox_cublaslt_library.loaded->failure : NULL;
     tcase_add_loop_test(failure ? vox_test_skipped_case("cublaslt", failure)
                                 : vox_test_gpu_case(suite, "cublaslt"),
                         each_arrangement_of_matrices_is_right, 0, COUNT(products));

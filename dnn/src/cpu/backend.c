@@ -13,7 +13,7 @@
 #define ALGORITHMS(X)                                                                              \
     X(approximate), X(approximate_gradient), X(chanwise), X(chanwise_gradient), X(columns),        \
         X(direct), X(direct_gradient), X(fold), X(matmul_1x1x1), X(naive), X(winograd),            \
-        X(norm_naive)
+        X(norm_naive), X(norm_tiled)
 #define NAME(name) vox_cpu_##name
 #define ADDRESS(name) &vox_cpu_##name
 

@@ -31,7 +31,9 @@
     OTHER(vox_cudnn_algo0)                                                                         \
     OTHER(vox_cudnn_algo1)                                                                         \
     OTHER(vox_cudnn_algo3)                                                                         \
-    OTHER(vox_cudnn_graph)
+    OTHER(vox_cudnn_graph)                                                                         \
+    OTHER(vox_cuda_norm_naive)                                                                     \
+    OTHER(vox_cuda_norm_tiled)
 
 #define DECLARE_FAMILY(name) extern const vox_family name;
 #define DECLARE_OTHER(name) extern const vox_algorithm name;

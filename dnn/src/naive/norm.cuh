@@ -21,14 +21,16 @@ VOX_INLINE double vox_at(const vox_norm_job *job, int role, vox_spot at, double 
     return vox_norm_load(job, role, at.n, at.c, at.position, usual);
 }
 
-VOX_INLINE vox_pair vox_sum_distances(const vox_norm_job *job, const vox_box *set, double pivot) {
+/* `lanes` is 1, or VOX_LANES with all of them calling. */
+VOX_INLINE vox_pair vox_sum_distances(const vox_norm_job *job, const vox_box *set, double pivot,
+                                      int lane, int lanes) {
     vox_pair sums = {0, 0};
-    for (long long i = VOX_LANE; i < vox_box_size(set); i += VOX_LANES) {
+    for (long long i = lane; i < vox_box_size(set); i += lanes) {
         const double distance = vox_at(job, VOX_X, vox_spot_in(set, i), 0) - pivot;
         sums.first += distance;
         sums.second += distance * distance;
     }
-    return vox_add_lanes(sums);
+    return lanes > 1 ? vox_add_lanes(sums) : sums;
 }
 
 VOX_INLINE vox_statistics vox_reference_statistics(const vox_norm_job *job, const vox_box *set,
@@ -36,9 +38,11 @@ VOX_INLINE vox_statistics vox_reference_statistics(const vox_norm_job *job, cons
     if (job->backward || job->frozen)
         return vox_given_statistics(job, set->n, set->c, set->position);
     const double count = (double)vox_box_size(set);
-    const double mean =
-        job->kind == VOX_RMS_NORM || !count ? 0 : vox_sum_distances(job, set, 0).first / count;
-    return vox_conclude_set(job, set, mean, vox_sum_distances(job, set, mean), writes);
+    const double mean = job->kind == VOX_RMS_NORM || !count
+                            ? 0
+                            : vox_sum_distances(job, set, 0, VOX_LANE, VOX_LANES).first / count;
+    return vox_conclude_set(job, set, mean, vox_sum_distances(job, set, mean, VOX_LANE, VOX_LANES),
+                            writes);
 }
 
 /* What the forward pass makes of one element. */

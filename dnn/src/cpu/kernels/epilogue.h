@@ -32,14 +32,14 @@ INLINE vector silu(vector v) {
 
 /* The normal tail beyond |v| is t p(t) exp(-v^2 / 2) with t = 1 / (1 + 0.3 |v|), where p is a
  * least-squares fit with a relative error below 1e-7 for |v| <= 14. */
-INLINE vector gelu(vector v) {
+INLINE vector normal_below(vector v) {
     static const float fit[] = {-0.0208758544F, 0.113794371F,  -0.231373861F, 0.195941716F,
                                 -0.0828227848F, 0.0979435667F, 0.0777876675F, 0.110360451F,
                                 0.119557321F,   0.119687401F};
     const vector t = 1 / multiply_add(magnitude(v), splat(0.3F), splat(1));
     const vector tail =
         t * polynomial(t, fit, sizeof fit / sizeof *fit) * exp_negative(v * v * -0.5F);
-    return v * select_lanes((words)(v < 0), tail, 1 - tail);
+    return select_lanes((words)(v < 0), tail, 1 - tail);
 }
 #endif
 
@@ -48,9 +48,23 @@ INLINE vector activate(vector v, vox_activation activation, double slope) {
     if (activation == VOX_RELU) return select_lanes((words)(v < 0), splat(0), v);
     if (activation == VOX_LEAKY_RELU) return select_lanes((words)(v < 0), v * (real)slope, v);
 #if REAL_BYTES == 4
-    return activation == VOX_SILU ? silu(v) : gelu(v);
+    return activation == VOX_SILU ? silu(v) : v * normal_below(v);
 #else
     for (int lane = 0; lane < LANES; lane++) v[lane] = vox_activate(v[lane], activation, slope);
+    return v;
+#endif
+}
+
+/* The derivative of SiLU or GELU. */
+INLINE vector smooth_slope(vector v, vox_activation activation) {
+#if REAL_BYTES == 4
+    if (activation == VOX_GELU)
+        return normal_below(v) + v * exp_negative(v * v * -0.5F) * 0.398942280F;
+    const vector e = exp_negative(-magnitude(v)), larger_side = 1 / (1 + e),
+                 smaller_side = e * larger_side;
+    return select_lanes((words)(v < 0), smaller_side, larger_side) + v * larger_side * smaller_side;
+#else
+    for (int lane = 0; lane < LANES; lane++) v[lane] = vox_smooth_slope(v[lane], activation);
     return v;
 #endif
 }

@@ -165,6 +165,32 @@ typedef struct vox_epilogue {
     double slope;
 } vox_epilogue;
 
+/* Rows of reals, in scratch memory or in a tensor. Only the columns of its tile are touched. */
+typedef struct vox_plane {
+    void *data; /* NULL if absent */
+    int64_t pitch;
+} vox_plane;
+
+/* Some channels and positions of a normalisation. Its lists of reals run to whole vectors. */
+typedef struct vox_norm_tile {
+    int64_t rows, columns;
+    bool channels_across, sets_across; /* they change from column to column, and not with the row */
+    const void *scale, *bias;
+    const void *mean, *mean_rest, *rstd; /* the second is what rounding took from the first */
+    const void *gradient_mean, *product_mean;
+    vox_plane x, y, residual;
+    vox_plane standard, gradient,
+        dx; /* x standardised, and the gradient of the activation's input */
+    vox_activation activation;
+    double slope;
+} vox_norm_tile;
+
+/* Sums for each column of a tile, or for each row. */
+typedef struct vox_tile_sums {
+    bool across;
+    void *centre, *first, *second;
+} vox_tile_sums;
+
 typedef struct vox_kernels {
     int lanes, real_size;
     void (*load)(const vox_move *move);
@@ -190,6 +216,14 @@ typedef struct vox_kernels {
                      bool add);
     /* Adds the sums to the totals, and leaves in them what that rounded off. */
     void (*carry)(void *totals, void *sums, int64_t count);
+    /* Sums x's distances to a centre, and their squares. That is their own rough mean, or else 0.
+     */
+    void (*sum_distances)(const vox_norm_tile *tile, const vox_tile_sums *sums, bool centred);
+    void (*normalise)(const vox_norm_tile *tile);     /* writes y */
+    void (*differentiate)(const vox_norm_tile *tile); /* writes `standard` and `gradient` */
+    /* Sums the gradient, and that times `standard`. Sums over channels take each one's scale. */
+    void (*sum_gradients)(const vox_norm_tile *tile, const vox_tile_sums *sums);
+    void (*propagate)(const vox_norm_tile *tile); /* writes dx */
 } vox_kernels;
 
 typedef struct vox_instruction_set {

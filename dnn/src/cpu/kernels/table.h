@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/move.h"
+#include "cpu/kernels/norm.h"
 #include "cpu/kernels/product.h"
 #include "cpu/kernels/row.h"
 #include "cpu/kernels/sums.h"
@@ -19,6 +20,8 @@
         .survey_weights = survey_weights, .needed_spread = needed_spread,                          \
         .measure_positions = measure_positions, .add_shifted = add_shifted,                        \
         .find_spreads = find_spreads, .epilogue = epilogue, .add_rows = add_rows, .carry = carry,  \
+        .sum_distances = sum_distances, .normalise = normalise, .differentiate = differentiate,    \
+        .sum_gradients = sum_gradients, .propagate = propagate,                                    \
     }
 
 #endif

@@ -5,7 +5,7 @@
 static const double SECONDS_PER_FLOP = 10e-9;
 
 static void offer(vox_query *query, const vox_problem *problem) {
-    vox_offer(query, &(vox_variant){.attributes = VOX_REPRODUCIBLE | VOX_NAIVE,
+    vox_offer(query, &(vox_variant){.attributes = vox_norm_attributes(problem) | VOX_NAIVE,
                                     .seconds = vox_problem_flops(problem) * SECONDS_PER_FLOP});
 }
 

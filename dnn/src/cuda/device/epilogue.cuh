@@ -3,7 +3,7 @@
 #ifndef VOX_CUDA_DEVICE_EPILOGUE_CUH
 #define VOX_CUDA_DEVICE_EPILOGUE_CUH
 
-#include "cuda/device/element.cuh"
+#include "cuda/device/activation.cuh"
 #include "ops/conv/conv.cuh"
 
 enum {
@@ -52,16 +52,6 @@ struct staged_terms {
         for (int i = 0; i < COUNT; i++) to[i] = {HAS_SCALE ? scale[i] : 1, HAS_BIAS ? bias[i] : 0};
     }
 };
-
-VOX_INLINE sum_t activate(sum_t v, sum_t slope) {
-    if (ACTIVATION == VOX_RELU) return v < 0 ? 0 : v;
-    if (ACTIVATION == VOX_LEAKY_RELU) return v < 0 ? v * slope : v;
-    if (ACTIVATION == VOX_SILU && OUT_BYTES == 2)
-        return v * quick_reciprocal(1 + quick_exp2((float)v * -1.44269504F));
-    if (ACTIVATION == VOX_SILU) return v / (1 + exp(-v));
-    if (ACTIVATION == VOX_GELU) return v / 2 * erfc(v * (sum_t)-0.70710678118654752440);
-    return v;
-}
 
 /* `residual` is ignored where the problem has none. */
 VOX_INLINE sum_t finish(const vox_conv &conv, sum_t sum, channel_terms terms, sum_t residual) {

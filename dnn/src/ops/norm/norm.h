@@ -18,6 +18,12 @@ void vox_norm_bind(vox_norm_job *job, void *const operand[VOX_ROLES]);
 /* True if the channels are the operand's finest axis. */
 bool vox_norm_is_channels_last(const vox_norm_job *job, vox_role role);
 
+/* Those of an algorithm whose order of sums follows from the problem alone. */
+static inline uint32_t vox_norm_attributes(const vox_problem *problem) {
+    return VOX_REPRODUCIBLE |
+           (vox_operation_of(problem)->mixes_samples ? VOX_ACCURACY_DEPEND_ON_BATCH : 0);
+}
+
 /* The bytes that must move if x, and y's gradient, are read that many times. */
 double vox_norm_bytes(const vox_problem *problem, int reads);
 
