@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "cuda/runtime/module.h"
-#include "ops/conv/words.h"
+#include "ops/text/words.h"
 #include "planner/request.h"
 #include "support/draw.h"
 #include "support/examine.h"

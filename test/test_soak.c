@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ops/conv/words.h"
+#include "ops/text/words.h"
 #include "support/draw.h"
 #include "support/mock.h"
 
