@@ -169,6 +169,7 @@ typedef struct vox_epilogue {
 typedef struct vox_plane {
     void *data; /* NULL if absent */
     int64_t pitch;
+    int64_t next; /* from this tile to the next, to prefetch */
 } vox_plane;
 
 /* Some channels and positions of a normalisation. Its lists of reals run to whole vectors. */
@@ -178,6 +179,7 @@ typedef struct vox_norm_tile {
     const void *scale, *bias;
     const void *mean, *mean_rest, *rstd; /* the second is what rounding took from the first */
     const void *gradient_mean, *product_mean;
+    bool frozen; /* those two do not count */
     vox_plane x, y, residual;
     vox_plane standard, gradient,
         dx; /* x standardised, and the gradient of the activation's input */

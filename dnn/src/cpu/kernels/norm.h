@@ -22,26 +22,45 @@ INLINE vector read_list(const void *list, spot at, bool across) {
     return operand((const real *)list + (across ? at.column : at.row), across);
 }
 
-INLINE vector of_channel(const void *list, spot at) {
-    return read_list(list, at, at.channels_across);
-}
-INLINE vector of_set(const void *list, spot at) { return read_list(list, at, at.sets_across); }
+/* What an element needs of its channel and its set. */
+typedef struct factors {
+    vector scale, bias, mean, mean_rest, rstd, gradient_mean, product_mean;
+} factors;
 
-INLINE void normalise_vector(const vox_norm_tile *t, spot at) {
-    const vector distance = read_plane(t->x, at) - of_set(t->mean, at) - of_set(t->mean_rest, at);
-    vector v = multiply_add(distance * of_set(t->rstd, at), of_channel(t->scale, at),
-                            of_channel(t->bias, at));
+/* Reads those that change from column to column, or else those that change with the row. */
+INLINE void read_factors(factors *f, const vox_norm_tile *t, spot at, bool across) {
+    if (at.channels_across == across) {
+        f->scale = read_list(t->scale, at, across);
+        f->bias = read_list(t->bias, at, across);
+    }
+    if (at.sets_across != across) return;
+    f->mean = read_list(t->mean, at, across);
+    f->mean_rest = read_list(t->mean_rest, at, across);
+    f->rstd = read_list(t->rstd, at, across);
+    f->gradient_mean = read_list(t->gradient_mean, at, across);
+    f->product_mean = read_list(t->product_mean, at, across);
+}
+
+/* What lies at the same place in the next tile. */
+INLINE void prefetch_plane(vox_plane plane, spot at) {
+    prefetch((const real *)plane.data + at.row * plane.pitch + at.column + plane.next);
+}
+
+INLINE void normalise_vector(const vox_norm_tile *t, spot at, const factors *f) {
+    const vector distance = read_plane(t->x, at) - f->mean - f->mean_rest;
+    vector v = multiply_add(distance * f->rstd, f->scale, f->bias);
+    prefetch_plane(t->x, at), prefetch_plane(t->y, at);
     if (t->residual.data) v += read_plane(t->residual, at);
     write_plane(t->y, at, activate(v, t->activation, t->slope));
 }
 
 /* A kink's sides are compared as in vox_kink_sides. */
-INLINE void differentiate_vector(const vox_norm_tile *t, spot at) {
-    const vector standard = (read_plane(t->x, at) - of_set(t->mean, at)) * of_set(t->rstd, at);
+INLINE void differentiate_vector(const vox_norm_tile *t, spot at, const factors *f) {
+    const vector standard = (read_plane(t->x, at) - f->mean) * f->rstd;
     vector gradient = read_plane(t->y, at);
     if (t->activation) {
-        const vector scaled = standard * of_channel(t->scale, at);
-        vector added = of_channel(t->bias, at);
+        const vector scaled = standard * f->scale;
+        vector added = f->bias;
         if (t->residual.data) added += read_plane(t->residual, at);
         if (t->activation == VOX_RELU)
             gradient = select_lanes((words)(scaled <= -added), splat(0), gradient);
@@ -50,26 +69,32 @@ INLINE void differentiate_vector(const vox_norm_tile *t, spot at) {
         else
             gradient *= smooth_slope(scaled + added, t->activation);
     }
+    prefetch_plane(t->x, at), prefetch_plane(t->y, at);
     write_plane(t->standard, at, standard);
     write_plane(t->gradient, at, gradient);
 }
 
-INLINE void propagate_vector(const vox_norm_tile *t, spot at) {
-    vector v = read_plane(t->gradient, at) * of_channel(t->scale, at);
-    if (t->product_mean)
-        v = v - of_set(t->gradient_mean, at) -
-            read_plane(t->standard, at) * of_set(t->product_mean, at);
-    write_plane(t->dx, at, v * of_set(t->rstd, at));
+INLINE void propagate_vector(const vox_norm_tile *t, spot at, const factors *f) {
+    vector v = read_plane(t->gradient, at) * f->scale;
+    if (!t->frozen) v = v - f->gradient_mean - read_plane(t->standard, at) * f->product_mean;
+    prefetch_plane(t->dx, at);
+    write_plane(t->dx, at, v * f->rstd);
 }
 
 #define WHOLE_TILE(name)                                                                           \
     INLINE void name##_as(const vox_norm_tile *t, bool channels_across, bool sets_across) {        \
         for (spot at = {0, 0, LANES, channels_across, sets_across}; at.row < t->rows; at.row++) {  \
-            for (at.column = 0; at.column + LANES <= t->columns; at.column += LANES)               \
-                name##_vector(t, at);                                                              \
+            factors f;                                                                             \
+            read_factors(&f, t, at, false);                                                        \
+            for (at.column = 0; at.column + LANES <= t->columns; at.column += LANES) {             \
+                read_factors(&f, t, at, true);                                                     \
+                name##_vector(t, at, &f);                                                          \
+            }                                                                                      \
+            if (at.column == t->columns) continue;                                                 \
             spot tail = at;                                                                        \
             tail.count = t->columns - at.column;                                                   \
-            if (tail.count) name##_vector(t, tail);                                                \
+            read_factors(&f, t, tail, true);                                                       \
+            name##_vector(t, tail, &f);                                                            \
         }                                                                                          \
     }                                                                                              \
     KERNEL void name(const vox_norm_tile *given) {                                                 \
@@ -98,8 +123,8 @@ typedef struct two_sums {
 
 INLINE void add_term(two_sums *sums, const vox_norm_tile *t, spot at, term kind, vector centre) {
     vector v = read_plane(kind <= DISTANCES ? t->x : t->gradient, at);
-    if (kind == DISTANCES) v -= centre;
-    if (kind == SCALED_GRADIENTS) v *= of_channel(t->scale, at);
+    if (kind == DISTANCES) v -= centre, prefetch_plane(t->x, at);
+    if (kind == SCALED_GRADIENTS) v *= read_list(t->scale, at, at.channels_across);
     if (at.count < LANES)
         v = select_lanes((words)((vector){EACH_LANE(ITS_NUMBER)} < splat((real)at.count)), v,
                          splat(0));

@@ -47,7 +47,8 @@ void vox_start_worker(vox_norm_worker *w, const vox_norm_cut *cut, int n) {
         .mean_rest = &w->mean_rest,
         .rstd = &w->rstd,
         .gradient_mean = &w->gradient_mean,
-        .product_mean = job->frozen ? NULL : &w->product_mean,
+        .product_mean = &w->product_mean,
+        .frozen = job->frozen,
         .activation = job->activation,
         .slope = job->slope,
     };
@@ -113,7 +114,8 @@ static vox_plane plane_for(vox_norm_worker *w, vox_role role, int scratch) {
     const vox_view *view = &w->cut->job.operand[role];
     const int across = w->tile.channels_across ? 1 : 4;
     if (view->dtype < VOX_F32 || view->stride[across] != 1) return scratch_plane(w, scratch);
-    return (vox_plane){address_of(w, role), view->stride[5 - across]};
+    return (vox_plane){address_of(w, role), view->stride[5 - across],
+                       w->box.positions * view->stride[4]};
 }
 
 /* Between a plane and its tensor, along the tensor's finer axis. */
