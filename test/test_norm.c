@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "support/test.h"
+#include "support/mock.h"
 #include "tensor/values.cuh"
 
 static const char *const ALGORITHMS[] = {"tiled", "naive"};
@@ -274,6 +274,39 @@ START_TEST(a_problem_is_built_role_by_role) {
 }
 END_TEST
 
+START_TEST(a_forced_convolution_leaves_norms_alone) {
+    setenv("VOXDNN_ALGO", "direct", 1);
+    setenv("VOXDNN_ALGO_NORM_BWD", "naive", 1);
+    vox_handle *handle = vox_test_handle("cpu");
+    ck_assert_str_eq(vox_pick(handle, "norm=rms,c=8,in=4", vox_options_default()), "tiled");
+    ck_assert_str_eq(vox_pick(handle, "norm=rms,c=8,in=4,pass=bwd", vox_options_default()),
+                     "naive");
+    vox_handle_destroy(handle);
+    unsetenv("VOXDNN_ALGO"), unsetenv("VOXDNN_ALGO_NORM_BWD");
+}
+END_TEST
+
+START_TEST(batches_share_a_choice_and_a_sample_keeps_its_bits) {
+    vox_handle *handle = vox_test_handle("cpu");
+    vox_options options = vox_options_default();
+    options.shared_batch = 4, options.batch_invariant = 1;
+    ck_assert_str_eq(vox_pick(handle, "norm=batch,n=2,c=8,in=4,pass=bwd", options), "tiled");
+    ck_assert_str_eq(vox_pick(handle, "norm=group,groups=2,n=2,c=8,in=4", options), "tiled");
+    vox_handle_destroy(handle);
+    for (int kind = 0; kind < COUNT(SETS); kind += 2) {
+        data d[2] = {data_for(SETS[kind], NULL), data_for(SETS[kind], "n=3")};
+        for (int j = 0; j < 2; j++) {
+            for (int64_t i = 0; i < count_of(&d[j], VOX_X); i++)
+                d[j].values[VOX_X][i] = sin((double)i);
+            run(_i, "tiled", &d[j], false);
+        }
+        ck_assert_mem_eq(d[0].values[VOX_Y], d[1].values[VOX_Y],
+                         count_of(d, VOX_Y) * sizeof(double));
+        free_data(&d[0]), free_data(&d[1]);
+    }
+}
+END_TEST
+
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("norm");
     const vox_test_cases cases = vox_test_both_cases(suite);
@@ -283,6 +316,8 @@ Suite *vox_test_suite(void) {
     vox_test_on_both(cases, a_nan_or_inf_spoils_its_own_set_alone);
     vox_test_on_both(cases, no_samples_leave_running_statistics_and_give_zero_gradients);
     tcase_add_loop_test(cases.cpu, gradients_are_the_slopes_of_the_forward_pass, 0, 5);
+    vox_test_on_both(cases, batches_share_a_choice_and_a_sample_keeps_its_bits);
+    tcase_add_test(cases.cpu, a_forced_convolution_leaves_norms_alone);
     tcase_add_test(cases.cpu, offsets_have_64_bits);
     tcase_add_loop_test(cases.cpu, bad_problems_are_refused_with_their_cause, 0, COUNT(refusals));
     tcase_add_test(cases.cpu, a_problem_is_built_role_by_role);

@@ -46,6 +46,8 @@ def main():
             }
         )
         return
+    if not options.file.exists():
+        parser.error(f"{options.file} is missing: collect the timings first")
     model = Model(*timings.read(options.file))
     if options.verb == "sway":
         print(markdown(["Constant", "picks"], sorted(model.sway().items(), key=lambda row: row[1])))

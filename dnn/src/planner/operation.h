@@ -24,8 +24,9 @@ typedef struct vox_role_info {
 } vox_role_info;
 
 typedef struct vox_operation {
-    const char *title;    /* "the data gradient", for messages */
-    const char *variable; /* that forces an algorithm for this pass alone */
+    const char *title;           /* "the data gradient", for messages */
+    const char *variable;        /* that forces an algorithm for this pass alone */
+    const char *shared_variable; /* NULL, or the one for all of its operator's passes */
     vox_role_info roles[VOX_ROLES];
     vox_role output;
     bool mixes_samples;     /* so that no result can be the same in any batch */

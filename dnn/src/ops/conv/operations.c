@@ -54,9 +54,10 @@ enum {
 };
 
 #define CONVOLUTION                                                                                \
-    .packed = VOX_W, .feature_names = feature_names, .sample_by_sample = "split[samples]/",        \
-    .validate = vox_conv_validate, .extent = extent_of, .format = vox_conv_format,                 \
-    .features = vox_problem_features, .terms = terms_of, .flops = flops_of
+    .shared_variable = "VOXDNN_ALGO", .packed = VOX_W, .feature_names = feature_names,             \
+    .sample_by_sample = "split[samples]/", .validate = vox_conv_validate, .extent = extent_of,     \
+    .format = vox_conv_format, .features = vox_problem_features, .terms = terms_of,                \
+    .flops = flops_of
 
 const vox_operation vox_conv_forward = {
     .title = "the forward pass",

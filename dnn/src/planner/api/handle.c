@@ -23,8 +23,9 @@ static vox_status read_strategy(vox_strategy *strategy) {
 
 static vox_status read_environment(vox_environment *environment) {
     for (vox_pass pass = 0; vox_is_pass(pass); pass++) {
-        const char *own = vox_operations[pass]->variable;
-        environment->policy_source[pass] = vox_variable(own) ? own : "VOXDNN_ALGO";
+        const char *own = vox_operations[pass]->variable,
+                   *shared = vox_operations[pass]->shared_variable;
+        environment->policy_source[pass] = vox_variable(own) || !shared ? own : shared;
         const char *policy = vox_variable(environment->policy_source[pass]);
         environment->policy[pass] = policy ? strdup(policy) : NULL;
         if (policy && !environment->policy[pass]) return vox_no_memory();
