@@ -79,6 +79,11 @@ static PyObject *make_plan(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return NULL;
 }
 
+static PyObject *policy_of(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    vox_plan *plan;
+    return vox_py_plan(capsule, &plan) ? PyUnicode_FromString(vox_plan_info(plan)->policy) : NULL;
+}
+
 static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments) {
     vox_plan *plan;
     PyObject *addresses;
@@ -117,6 +122,7 @@ static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments) {
 PyMethodDef vox_py_plan_functions[] = {
     {"algorithms", algorithms, METH_VARARGS},
     {"make_plan", make_plan, METH_VARARGS},
+    {"policy_of", policy_of, METH_O},
     {"run", run, METH_VARARGS},
     {"measure", measure, METH_VARARGS},
     {NULL},

@@ -45,6 +45,27 @@ static PyObject *make_problem(PyObject *Py_UNUSED(module), PyObject *arguments) 
     return wrap(&p);
 }
 
+static PyObject *make_norm_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    vox_problem p = vox_norm_problem(VOX_NORM_FORWARD, VOX_BATCH_NORM, NULL, 1);
+    int backward;
+    if (!PyArg_ParseTuple(arguments, "(iLdidppd)O&", &p.norm.kind, &p.groups, &p.norm.eps,
+                          &p.activation, &p.slope, &backward, &p.norm.frozen, &p.norm.momentum,
+                          read_operands, p.operand))
+        return NULL;
+    if (backward) p.pass = VOX_NORM_BACKWARD;
+    return wrap(&p);
+}
+
+static PyObject *format_problem(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const vox_problem *problem;
+    if (!vox_py_problem(capsule, &problem)) return NULL;
+    const vox_status status = vox_problem_validate(problem);
+    if (status != VOX_OK) return vox_py_raise(status);
+    char text[VOX_PROBLEM_TEXT];
+    vox_problem_format(problem, text, sizeof text);
+    return PyUnicode_FromString(text);
+}
+
 static PyObject *parse_problem(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const char *text;
     if (!PyArg_ParseTuple(arguments, "s", &text)) return NULL;
@@ -55,6 +76,8 @@ static PyObject *parse_problem(PyObject *Py_UNUSED(module), PyObject *arguments)
 
 PyMethodDef vox_py_problem_functions[] = {
     {"make_problem", make_problem, METH_VARARGS},
+    {"make_norm_problem", make_norm_problem, METH_VARARGS},
+    {"format_problem", format_problem, METH_O},
     {"parse_problem", parse_problem, METH_VARARGS},
     {NULL},
 };

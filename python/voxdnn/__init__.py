@@ -1,4 +1,4 @@
-"""Fast, reproducible 1D to 3D convolution on NumPy, CuPy and PyTorch arrays.
+"""Fast, reproducible 1D to 3D convolution and normalisation on NumPy, CuPy and PyTorch arrays.
 
 `voxdnn.torch` has the operators with autograd, and `convert` for whole models. `voxdnn.signal`
 filters arrays along chosen axes.
@@ -11,6 +11,7 @@ from . import signal
 from ._binding import version as __version__
 from ._conv import conv, conv_transpose
 from ._multiplier import Multiplier
+from ._norm import norm
 from ._options import options
 from ._pack import Algorithm, Timing, algorithms, info, profile
 
@@ -23,6 +24,7 @@ __all__ = [
     "conv",
     "conv_transpose",
     "info",
+    "norm",
     "options",
     "profile",
     "signal",

@@ -8,9 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _binding
-from ._geometry import Shape, dense_strides
-from ._planning import BF16, F16, F32, F64, WORKSPACE_ALIGNMENT, aligned
+from . import _binding, _options
+from ._geometry import Shape, dense_strides, has_channels_last
+from ._planning import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    ROLES,
+    WORKSPACE_ALIGNMENT,
+    Normalisation,
+    Task,
+    aligned,
+    plan,
+)
 
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13  # DLDeviceType
 _DEFAULT_STREAM = 1  # DLPack's number for it
@@ -154,6 +165,12 @@ class Host:
         places = [order.index(axis) for axis in range(len(order))]
         return array.permute(places) if self._is_torch else array.transpose(places)
 
+    def empty_like(self, x: View, shape: Shape) -> Any:
+        """An array of x's type and channel order."""
+        spatial = range(2, len(shape))
+        order = (0, *spatial, 1) if has_channels_last(x.shape, x.strides) else (0, 1, *spatial)
+        return self.empty(shape, x.dtype, order)
+
     def workspace(self, size: int) -> tuple[int, object]:
         """An aligned address, and what keeps its memory alive."""
         if not size:
@@ -161,6 +178,9 @@ class Host:
         view = self._export(self._empty((size + WORKSPACE_ALIGNMENT,), "uint8"))
         return aligned(view.address), view.owner
 
-    def run(self, plan: "_binding.Plan", workspace: int, views: Sequence[View | None]) -> None:
+    def run(self, task: Task | Normalisation, by_role: dict[int, View]) -> None:
+        views = [by_role.get(role) for role in range(ROLES)]
+        operands = tuple(v and (v.dtype, v.address % 16, v.shape, v.strides) for v in views)
+        chosen, workspace, _ = plan(self.device, task, operands, _options.current())
         address, _owner = self.workspace(workspace)
-        _binding.run(plan, [view.address if view else 0 for view in views], address, self.stream)
+        _binding.run(chosen, [view.address if view else 0 for view in views], address, self.stream)

@@ -3,7 +3,7 @@ from typing import NewType
 
 from ._geometry import Geometry
 from ._options import Options
-from ._planning import Operand
+from ._planning import Normalisation, Operand
 from .signal import _Array, _Filtering
 
 Handle = NewType("Handle", object)
@@ -28,6 +28,10 @@ def make_problem(
     operands: tuple[Operand | None, ...],
     /,
 ) -> Problem: ...
+def make_norm_problem(task: Normalisation, operands: tuple[Operand | None, ...], /) -> Problem: ...
+def format_problem(problem: Problem, /) -> str:
+    """Validates it first."""
+
 def parse_problem(text: str, /) -> Problem: ...
 def algorithms(
     handle: Handle, problem: Problem, options: Options, /
@@ -37,6 +41,7 @@ def algorithms(
 def make_plan(handle: Handle, problem: Problem, options: Options, /) -> tuple[Plan, int, float]:
     """The plan, its workspace in bytes and its estimated seconds."""
 
+def policy_of(plan: Plan, /) -> str: ...
 def run(plan: Plan, operands: list[int], workspace: int, stream: int, /) -> None: ...
 def measure(handle: Handle, plan: Plan, /) -> tuple[float, float, bool]:
     """Seconds, error, and whether the error is within the bound."""

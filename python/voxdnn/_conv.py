@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from . import _geometry, _options, _planning
+from . import _geometry
 from ._arrays import Host, View
 from ._geometry import Padding, PerAxis, Shape
 from ._multiplier import Multiplier, name_of
@@ -13,17 +13,12 @@ from ._planning import BIAS, FRAMES, RESIDUAL, ROLE_NAMES, SCALE, Task, W, X, Y
 def _execute(host: Host, task: Task, x: View, w: View, shape: Shape, extras: dict[int, Any]) -> Any:
     if w.dtype != x.dtype:
         raise TypeError("w: must have the type of x")
-    channels_last = x.shape[1] > 1 and _geometry.is_channels_last(x.shape, x.strides)
-    spatial = range(2, len(shape))
-    output = host.empty(shape, x.dtype, (0, *spatial, 1) if channels_last else (0, 1, *spatial))
+    output = host.empty_like(x, shape)
     by_role = {X if task.output == Y else Y: x, W: w, task.output: host.view("output", output)}
     for role, array in extras.items():
         if array is not None:
             by_role[role] = host.view(ROLE_NAMES[role], array)
-    views = [by_role.get(role) for role in range(len(ROLE_NAMES))]
-    operands = tuple((v.dtype, v.address % 16, v.shape, v.strides) if v else None for v in views)
-    plan, workspace, _ = _planning.plan(host.device, task, operands, _options.current())
-    host.run(plan, workspace, views)
+    host.run(task, by_role)
     return output
 
 

@@ -40,7 +40,7 @@ def padding_code(name: str) -> int:
     return index_of("padding_mode", name, PADDING_MODES)
 
 
-def _integer(name: str, value: Any) -> int:
+def integer(name: str, value: Any) -> int:
     try:
         number = operator.index(value)
     except TypeError:
@@ -58,7 +58,7 @@ def per_axis(name: str, value: Any, rank: int) -> list[Any]:
 
 
 def _integers(name: str, value: PerAxis, rank: int) -> tuple[int, ...]:
-    return tuple(_integer(name, item) for item in per_axis(name, value, rank))
+    return tuple(integer(name, item) for item in per_axis(name, value, rank))
 
 
 def _spans(w: Shape, dilation: Sequence[int]) -> list[int]:
@@ -76,6 +76,11 @@ def _pad_pairs(padding: Padding, spans: list[int], stride: Sequence[int]) -> lis
     return [(span // 2, span - span // 2) for span in spans]
 
 
+def check_axes(x: Shape) -> None:
+    if len(x) not in (3, 4, 5):
+        raise ValueError(f"x: needs a batch, channels and 1 to 3 spatial axes, not {len(x)} axes")
+
+
 def geometry_of(
     x: Shape,
     w: Shape,
@@ -85,8 +90,7 @@ def geometry_of(
     groups: int,
     padding_mode: str | Sequence[str] = "zeros",
 ) -> Geometry:
-    if len(x) not in (3, 4, 5):
-        raise ValueError(f"x: needs a batch, channels and 1 to 3 spatial axes, not {len(x)} axes")
+    check_axes(x)
     if len(w) != len(x):
         raise ValueError(f"w: needs {len(x)} axes as x has, not {len(w)}")
     rank, absent = len(x) - 2, 5 - len(x)
@@ -100,7 +104,7 @@ def geometry_of(
         tuple(pair[0] for pair in pairs),
         tuple(pair[1] for pair in pairs),
         tuple(padding_code(mode) for mode in modes),
-        _integer("groups", groups),
+        integer("groups", groups),
     )
 
 
@@ -144,6 +148,11 @@ def transposed(
 def is_channels_last(shape: Shape, strides: Sequence[int]) -> bool:
     """Whether the channels are adjacent in memory and the positions are not."""
     return strides[1] == 1 and any(size > 1 for size in shape[2:])
+
+
+def has_channels_last(shape: Shape, strides: Sequence[int]) -> bool:
+    """The same, where the order of a result depends on it."""
+    return shape[1] > 1 and is_channels_last(shape, strides)
 
 
 def dense_strides(shape: Shape, channels_last: bool) -> tuple[int, ...]:

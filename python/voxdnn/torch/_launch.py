@@ -11,7 +11,19 @@ from .. import _binding, _options, _planning
 from .._geometry import Shape
 from .._multiplier import swapped
 from .._options import Options, attribute_bits
-from .._planning import BF16, F16, F32, F64, ROLE_NAMES, WORKSPACE_ALIGNMENT, Task, W, X, Y
+from .._planning import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    ROLE_NAMES,
+    WORKSPACE_ALIGNMENT,
+    Normalisation,
+    Task,
+    W,
+    X,
+    Y,
+)
 from ._errors import OptionsError
 from ._layout import is_channels_last_in_pytorch, memory_format
 
@@ -47,7 +59,9 @@ def new_output(shape: Shape, channels_last: bool, like: Tensor) -> Tensor:
 _Described = tuple[torch.device, torch.dtype, int, torch.Size, tuple[int, ...]]
 
 
-def _operands(tensors: Sequence[_Described | None]) -> tuple[_planning.Operand | None, ...]:
+def _operands(
+    task: Task | Normalisation, tensors: Sequence[_Described | None]
+) -> tuple[_planning.Operand | None, ...]:
     device, dtype, *_ = next(filter(None, tensors))
     if device.type not in DEVICES:
         raise ValueError(f"x: is on {device}, which is neither the CPU nor a CUDA device")
@@ -57,7 +71,10 @@ def _operands(tensors: Sequence[_Described | None]) -> tuple[_planning.Operand |
             continue
         if tensor[0] != device:
             raise ValueError(f"{ROLE_NAMES[role]}: is on {tensor[0]}, but x is on {device}")
-        if tensor[1] not in DTYPES or (role == W and tensor[1] != dtype):
+        if isinstance(task, Normalisation):
+            if tensor[1] not in DTYPES:
+                raise TypeError(f"{ROLE_NAMES[role]}: must hold floats, not {tensor[1]}")
+        elif tensor[1] not in DTYPES or (role == W and tensor[1] != dtype):
             raise TypeError(f"{ROLE_NAMES[role]}: is {tensor[1]}; x and w need one type of float")
         operands[role] = (DTYPES[tensor[1]], *tensor[2:])
     return tuple(operands)
@@ -65,16 +82,20 @@ def _operands(tensors: Sequence[_Described | None]) -> tuple[_planning.Operand |
 
 @functools.lru_cache(maxsize=4096)
 def _plan(
-    task: Task, swap: bool, tensors: tuple[_Described | None, ...], options: Options, tf32: bool
+    task: Task | Normalisation,
+    swap: bool,
+    tensors: tuple[_Described | None, ...],
+    options: Options,
+    tf32: bool,
 ) -> tuple["_binding.Plan", int, float]:
     device = next(filter(None, tensors))[0]
-    if swap and task.multiplier:
+    if swap and isinstance(task, Task) and task.multiplier:
         task = task._replace(multiplier=swapped(task.multiplier))
     options = options._replace(
         require=options.require | _REPRODUCIBLE,
         allow=options.allow | (_REDUCED_PRECISION if tf32 else 0),
     )
-    operands = _operands(tensors)
+    operands = _operands(task, tensors)
     try:
         return _planning.plan(str(device), task, operands, options)
     except ValueError as error:
@@ -82,14 +103,25 @@ def _plan(
         raise OptionsError(str(error)) from None
 
 
-def check(task: Task, tensors: Sequence[Tensor | None]) -> None:
+def check(task: Task | Normalisation, tensors: Sequence[Tensor | None]) -> None:
     """Refuses what `launch` would, for tensors without memory. Symbolic sizes wait for the run."""
     described = [t if t is None else (t.device, t.dtype, 0, t.shape, t.stride()) for t in tensors]
     if all(type(n) is int for d in described if d for n in (*d[3], *d[4])):
-        _planning.check(task, _operands(described))
+        _planning.check(task, _operands(task, described))
 
 
-def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor) -> None:
+def allows_tf32() -> bool:
+    """PyTorch's switch for convolutions."""
+    return torch._C._get_fp32_precision_getter("cuda", "conv") == "tf32"
+
+
+def launch(
+    task: Task | Normalisation,
+    tensors: Sequence[Tensor | None],
+    output: Tensor,
+    strict_f32: bool = True,
+    swap: bool = False,
+) -> None:
     """Runs the pass on tensors by role, the output among them."""
     described: list[_Described | None] = []
     addresses = []
@@ -103,15 +135,8 @@ def launch(call: Call, tensors: Sequence[Tensor | None], output: Tensor) -> None
             described.append(
                 (tensor.device, tensor.dtype, address & 15, tensor.shape, tensor.stride())
             )
-    task = call.task
     on_gpu = output.is_cuda
-    tf32 = (
-        on_gpu
-        and output.dtype is torch.float32
-        and not call.strict_f32
-        and torch._C._get_fp32_precision_getter("cuda", "conv") == "tf32"
-    )
-    swap = call.swapped == task.output
+    tf32 = on_gpu and output.dtype is torch.float32 and not strict_f32 and allows_tf32()
     plan, size, _ = _plan(task, swap, tuple(described), _options.current(), tf32)
     stream = address = 0
     if on_gpu:
@@ -148,5 +173,5 @@ def compute(
     if output.is_meta:
         check(call.task, tensors)
     else:
-        launch(call, tensors, output)
+        launch(call.task, tensors, output, call.strict_f32, call.swapped == call.task.output)
     return output
