@@ -28,6 +28,7 @@ int vox_py_multiplier(PyObject *name, void *multiplier);
 
 /* Each file's functions. module.c adds them all. */
 extern PyMethodDef vox_py_handle_functions[], vox_py_problem_functions[], vox_py_plan_functions[],
-    vox_py_dlpack_functions[], vox_py_multiplier_functions[], vox_py_signal_functions[];
+    vox_py_dlpack_functions[], vox_py_multiplier_functions[], vox_py_signal_functions[],
+    vox_py_torch_functions[];
 
 #endif

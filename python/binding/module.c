@@ -27,13 +27,10 @@ int vox_py_address(PyObject *number, void *address) {
 
 PyMODINIT_FUNC PyInit__binding(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "voxdnn._binding"};
-    PyMethodDef *const tables[] = {vox_py_handle_functions,
-                                   vox_py_problem_functions,
-                                   vox_py_plan_functions,
-                                   vox_py_dlpack_functions,
-                                   vox_py_multiplier_functions,
-                                   vox_py_signal_functions,
-                                   NULL};
+    PyMethodDef *const tables[] = {vox_py_handle_functions,     vox_py_problem_functions,
+                                   vox_py_plan_functions,       vox_py_dlpack_functions,
+                                   vox_py_multiplier_functions, vox_py_signal_functions,
+                                   vox_py_torch_functions,      NULL};
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddStringConstant(module, "version", vox_version()) != 0)
         Py_CLEAR(module);

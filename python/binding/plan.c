@@ -120,10 +120,7 @@ static PyObject *measure(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 PyMethodDef vox_py_plan_functions[] = {
-    {"algorithms", algorithms, METH_VARARGS},
-    {"make_plan", make_plan, METH_VARARGS},
-    {"policy_of", policy_of, METH_O},
-    {"run", run, METH_VARARGS},
-    {"measure", measure, METH_VARARGS},
-    {NULL},
+    {"algorithms", algorithms, METH_VARARGS}, {"make_plan", make_plan, METH_VARARGS},
+    {"policy_of", policy_of, METH_O},         {"run", run, METH_VARARGS},
+    {"measure", measure, METH_VARARGS},       {NULL},
 };

@@ -5,10 +5,12 @@ from ._geometry import Geometry
 from ._options import Options
 from ._planning import Normalisation, Operand
 from .signal import _Array, _Filtering
+from .torch._recipes import Recipe
 
 Handle = NewType("Handle", object)
 Problem = NewType("Problem", object)
 Plan = NewType("Plan", object)
+Kernel = NewType("Kernel", object)
 SignalPlan = NewType("SignalPlan", object)
 
 version: str
@@ -67,3 +69,20 @@ def make_signal_plan(
 
 def run_signal(plan: SignalPlan, workspace: int, stream: int, /, *arrays: int) -> None:
     """The arrays are x, y and the kernels."""
+
+def connect_torch(cpu: str, cuda: str | None, state: Callable[[], int], /) -> None:
+    """The paths of PyTorch's libraries. It comes before any kernel is added."""
+
+def add_kernel(operator: str, dispatch_key: str, /) -> Kernel: ...
+def remove_kernel(kernel: Kernel, /) -> None: ...
+def reply_recipe(recipe: Recipe, /) -> None:
+    """Answers the kernel that this thread is in, as does the next."""
+
+def reply_error(error: BaseException, /) -> None: ...
+def count_option_blocks(change: int, /) -> None:
+    """While none is open, a kernel need not ask for the options."""
+
+def count_calls() -> tuple[list[tuple[Recipe, int, int, str | None]], int]:
+    """Each recipe with our calls, PyTorch's and why it was given up; and the calls with none."""
+
+def forget_calls() -> None: ...

@@ -90,7 +90,9 @@ def options(
             changes[mask] = attribute_bits(names)
     given = {name: value for name, value in changes.items() if value is not None}
     token = _current.set(current()._replace(**given))
+    _binding.count_option_blocks(1)
     try:
         yield
     finally:
+        _binding.count_option_blocks(-1)
         _current.reset(token)

@@ -80,6 +80,10 @@ def _operands(
     return tuple(operands)
 
 
+def with_tf32(options: Options, tf32: bool) -> Options:
+    return options._replace(allow=options.allow | (_REDUCED_PRECISION if tf32 else 0))
+
+
 @functools.lru_cache(maxsize=4096)
 def _plan(
     task: Task | Normalisation,
@@ -91,10 +95,7 @@ def _plan(
     device = next(filter(None, tensors))[0]
     if swap and isinstance(task, Task) and task.multiplier:
         task = task._replace(multiplier=swapped(task.multiplier))
-    options = options._replace(
-        require=options.require | _REPRODUCIBLE,
-        allow=options.allow | (_REDUCED_PRECISION if tf32 else 0),
-    )
+    options = with_tf32(options._replace(require=options.require | _REPRODUCIBLE), tf32)
     operands = _operands(task, tensors)
     try:
         return _planning.plan(str(device), task, operands, options)

@@ -19,6 +19,10 @@ def memory_format(axes: int, channels_last: bool | None) -> torch.memory_format:
     return _CHANNELS_LAST[axes] if channels_last else torch.contiguous_format
 
 
+def suggests_channels_last(tensor: Tensor) -> bool:
+    return bool(suggest_memory_format(tensor) != torch.contiguous_format)
+
+
 def _like_padded(x: Tensor, geometry: Geometry) -> Tensor:
     """A stand-in for the padded copy that PyTorch makes for a mode, with that copy's format."""
     _, _, before, after, modes, _ = geometry
@@ -32,7 +36,7 @@ def _like_padded(x: Tensor, geometry: Geometry) -> Tensor:
 
 def ask_pytorch(task: Task, shape: Shape, x: Tensor, w: Tensor) -> bool:
     """Whether its result is channels-last."""
-    if x.dim() == 3 or all(suggest_memory_format(t) == torch.contiguous_format for t in (x, w)):
+    if x.dim() == 3 or not any(map(suggests_channels_last, (x, w))):
         return False
     stride, dilation, before, after, modes, groups = task.geometry
     absent, transposed = 5 - len(shape), task.output == X
