@@ -183,6 +183,26 @@ def test_the_report(model, x):
         assert report() == []
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (nn.Conv2d(8, 8, 3), (2, 8, 9, 9)),
+        (nn.GroupNorm(2, 8), (2, 8, 40, 40)),
+        (nn.BatchNorm2d(8).eval(), (2, 8, 40, 40)),
+    ],
+)
+def test_pytorch_keeps_what_we_would_not_speed_up_unless_there_is_a_policy(layer, shape):
+    """A second call takes another way to PyTorch's kernel."""
+    x = torch.randn(shape, requires_grad=True)
+    assert_unchanged(enabled, layer, lambda *both: [train(*both) for _ in range(2)], x, tolerance=0)
+    assert {(row["calls"], row["reason"]) for row in report()} == {
+        (2, "PyTorch is expected to be as fast")
+    }
+    with voxdnn.options(policy="auto"):
+        assert_unchanged(enabled, layer, train, x, tolerance=2e-4)
+    assert {row["reason"] for row in report()} == {None}
+
+
 def test_a_naive_pick_is_left_to_pytorch(model, x):
     expected = train(copy.deepcopy(model), x)
     with enable(), voxdnn.options(policy="naive"):

@@ -59,7 +59,7 @@ def assert_as_pytorchs(function, arguments, keywords, dtype):
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         expected = outcome(function, arguments, keywords)
         exact = outcome(function, arguments, keywords, torch.float64)
-        with voxdnn.torch.enable():
+        with voxdnn.torch.enable(), voxdnn.options(policy="auto"):
             actual = outcome(function, arguments, keywords)
     for ours, theirs, truth in zip(actual, expected, exact, strict=True):
         assert (ours is None) == (theirs is None)
@@ -106,7 +106,7 @@ def test_samples(device, info, dtype):
                 torch.Tensor, lambda t: t.detach().requires_grad_(t.requires_grad), case
             )
             served |= assert_as_pytorchs(info.op, case, sample.kwargs, dtype)
-    assert served == ("conv2d" not in info.name or (device == "cuda" and dtype.itemsize == 2))
+    assert served
 
 
 @each_operator
@@ -124,7 +124,7 @@ def test_derivatives(device, info):
             return _pytree.tree_leaves(info.op(*arguments, **keywords))[0]
 
         tensors = [leaves[i] for i in places]
-        with voxdnn.torch.enable():
+        with voxdnn.torch.enable(), voxdnn.options(policy="auto"):
             assert torch.autograd.gradcheck(function, tensors, **modes, check_forward_ad=True)
             assert torch.autograd.gradgradcheck(function, tensors, **modes)
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from .. import _geometry
 from .._geometry import Geometry, Shape, dense_strides
 from .._planning import BIAS, Task, W, X, Y
+from . import _gains
 from ._launch import allows_tf32
 from ._layout import ask_pytorch, suggests_channels_last
 from ._recipes import Slot, Writer, require
@@ -22,16 +23,11 @@ class _Layer(NamedTuple):
     tf32: bool
 
 
-def _is_a_gain_in_2d(x: Tensor, w: Tensor) -> bool:
-    """Where docs/performance.md has 2D layers ahead of cuDNN's."""
-    return x.is_cuda and x.element_size() == 2 and any(map(suggests_channels_last, (x, w)))
-
-
 def _layer(writer: Writer, x: Tensor, w: Tensor, *settings: Any) -> _Layer:
     stride, padding, dilation, transposed, output_padding, groups = settings
     require(x is not None and w is not None, "a tensor is undefined")
     require(x.dim() in (4, 5), "the convolution is neither 2D nor 3D")
-    require(x.dim() == 5 or _is_a_gain_in_2d(x, w), "PyTorch is fast on such a 2D convolution")
+    writer.expects_gain = _gains.in_convolution(x, w)
     require(x.dtype == w.dtype, "the input and the filter differ in type")
     geometry = _geometry.geometry_of(x.shape, w.shape, stride, padding, dilation, groups)
     if transposed:

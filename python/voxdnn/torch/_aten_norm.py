@@ -22,6 +22,7 @@ from .._planning import (
     X,
     Y,
 )
+from . import _gains
 from ._layout import suggests_channels_last
 from ._norm import statistics_type
 from ._recipes import Slot, Writer, require
@@ -63,6 +64,7 @@ def _forward(
         by_role |= {MEAN: running[0], RSTD: running[1]}
     else:
         by_role |= {MEAN: mean, RSTD: rstd, RUNNING_MEAN: running[0], RUNNING_VARIANCE: running[1]}
+    writer.expects_gain = _gains.in_norm(task, x)
     writer.run(task, by_role)
     return [y, mean, rstd]
 
@@ -89,7 +91,9 @@ def _backward(
         aligned = channels + -channels % 8  # Both rows start on 16 bytes.
         both = by_role[DPARAMETERS] = writer.new(parameters.dtype, (2, channels), (aligned, 1))
         results[1:] = (writer.row(both, row) if wanted[1 + row] else None for row in (0, 1))
-    writer.run(task._replace(backward=True), by_role)
+    task = task._replace(backward=True)
+    writer.expects_gain = _gains.in_norm(task, x)
+    writer.run(task, by_role)
     return results
 
 
@@ -105,8 +109,7 @@ def _batch_norm(writer: Writer, x: Tensor, *arguments: Any) -> _Results:
 
 
 def native_batch_norm(writer: Writer, x: Tensor, *arguments: Any) -> _Results:
-    # There it also returns the inverse of the running deviation.
-    require(arguments[4] or not x.is_cuda, "PyTorch is fast on a GPU's batch norm in inference")
+    require(arguments[4] or not x.is_cuda, "on a GPU it also inverts the running deviation")
     return _batch_norm(writer, x, *arguments)
 
 

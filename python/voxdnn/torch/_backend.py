@@ -124,9 +124,14 @@ def _register(undo: contextlib.ExitStack) -> None:
 def _without_warnings(function: Callable[[], None]) -> None:
     """PyTorch's C++ warns of a replaced kernel. Python can catch that only from within one of
     PyTorch's own functions, and `apply_` is one that calls back."""
+
+    def callback(element: float) -> float:
+        function()
+        return element
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        torch.zeros(1, device="cpu").apply_(lambda _: function() or 0)
+        torch.zeros(1, device="cpu").apply_(callback)
 
 
 def _turn_on(strict_f32: bool) -> None:

@@ -65,10 +65,14 @@ class VoxdnnInstanceNorm(torch.autograd.Function):
         x, mean, rstd, weight, bias = ctx.saved_tensors
         wanted = list(ctx.needs_input_grad[:3])
         if not torch.is_grad_enabled() and are_plain((dy, x)) and _is_served():
-            gradients = _BACKWARD(dy, x, mean, rstd, weight, bias, wanted)
+            gradients = _BACKWARD._op(dy, x, mean, rstd, weight, bias, wanted)
             if any(gradient is not None for gradient in gradients):
                 return *gradients, None, None
         return *_pytorchs_gradients(dy, [x, weight, bias], ctx.eps, wanted), None, None
+
+
+_join: Callable[..., Tensor] = super(torch.autograd.Function, VoxdnnInstanceNorm).apply  # type: ignore[misc]
+"""`apply`, less its steps for `torch.func`."""
 
 
 def _is_served() -> bool:
@@ -81,15 +85,14 @@ def kernel(with_autograd: bool) -> Callable[..., Tensor]:
         mean, variance, uses_own_statistics, _, eps, _ = others
         inputs = x, weight, bias
         if uses_own_statistics and mean is None and variance is None and are_plain(inputs):
-            results: tuple[Tensor, ...] = _FORWARD(*inputs, eps)
+            results: tuple[Tensor, ...] = _FORWARD._op(*inputs, eps)
             if results[0] is not None:
                 if (
                     with_autograd
                     and torch.is_grad_enabled()
                     and torch._C._any_requires_grad(*inputs)
                 ):
-                    y: Tensor = VoxdnnInstanceNorm.apply(*inputs, eps, results)  # type: ignore[no-untyped-call]
-                    return y
+                    return _join(*inputs, eps, results)
                 return results[0]
         return _in_pytorchs_steps(*inputs, *others)
 

@@ -61,6 +61,7 @@ class Writer:
 
     def __init__(self, arguments: Sequence[Any], strict_f32: bool) -> None:
         self.strict_f32 = strict_f32
+        self.expects_gain = True
         self.needs_state = False
         """Whether the recipe depends on one of the switches in `_backend._state`."""
         self.summed = _NONE
@@ -111,6 +112,7 @@ class Writer:
             for task, slots, tf32 in self._passes
         ]
         problems += [_binding.format_problem(_planning.problem(*each[:2])) for each in passes]
+        require(self.expects_gain or _options.current().policy, "PyTorch is expected to be as fast")
         plans = [_plan(str(self._arguments[0].device), *each) for each in passes]
         return Recipe(
             tuple(
