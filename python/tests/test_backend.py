@@ -106,6 +106,19 @@ def compiled(model, x):
     return train(torch.compile(model, backend="aot_eager", fullgraph=True), x)
 
 
+def distributed(model, x):
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        parallel = nn.parallel.DistributedDataParallel(model)
+        for _ in range(2):
+            parallel(x).sin().sum().backward()
+    finally:
+        torch.distributed.destroy_process_group()
+    return [parameter.grad for parameter in model.parameters()]
+
+
 def threaded(model, x):
     with ThreadPoolExecutor(3) as pool:
         return list(pool.map(model.eval(), [x[:, :, : 5 + i % 3] for i in range(12)]))
@@ -125,6 +138,7 @@ def threaded(model, x):
         scripted,
         exported,
         compiled,
+        distributed,
         threaded,
     ],
 )
@@ -201,6 +215,16 @@ def test_pytorch_keeps_what_we_would_not_speed_up_unless_there_is_a_policy(layer
     with voxdnn.options(policy="auto"):
         assert_unchanged(enabled, layer, train, x, tolerance=2e-4)
     assert {row["reason"] for row in report()} == {None}
+
+
+def test_an_empty_batch_twice(model, x):
+    assert_unchanged(
+        enabled,
+        model[-1],
+        lambda *both: [train(*both) for _ in range(2)],
+        x.new_zeros(0, 6, 2, 2, 2).requires_grad_(),
+    )
+    assert {row["reason"] for row in report()} == {"a tensor is empty"}
 
 
 def test_a_naive_pick_is_left_to_pytorch(model, x):

@@ -29,6 +29,7 @@ static const symbol common_symbols[] = {
     {&vox_torch.get_device_type, "aoti_torch_get_device_type"},
     {&vox_torch.get_device_index, "aoti_torch_get_device_index"},
     {&vox_torch.get_rank, "aoti_torch_get_dim"},
+    {&vox_torch.get_elements, "aoti_torch_get_numel"},
     {&vox_torch.get_sizes, "aoti_torch_get_sizes"},
     {&vox_torch.get_strides, "aoti_torch_get_strides"},
     {&vox_torch.readable, "torch_get_const_data_ptr"},

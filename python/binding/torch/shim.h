@@ -40,6 +40,7 @@ typedef struct vox_shim {
     int32_t (*get_device_type)(vox_aten, int32_t *);
     int32_t (*get_device_index)(vox_aten, int32_t *);
     int32_t (*get_rank)(vox_aten, int64_t *);
+    int32_t (*get_elements)(vox_aten, int64_t *);
     int32_t (*get_sizes)(vox_aten, int64_t **);
     int32_t (*get_strides)(vox_aten, int64_t **);
     int32_t (*readable)(vox_aten, void **);

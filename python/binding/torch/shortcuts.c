@@ -28,19 +28,20 @@ bool vox_pytorchs_convolution(const vox_call *call, vox_aten *results) {
            !vox_torch.convolution(x, w, bias ? &bias : NULL, FIELDS(g), results);
 }
 
+/* PyTorch 2.11 garbles the bias's sizes on this route. Only an empty input needs them. */
 bool vox_pytorchs_convolution_backward(const vox_call *call, vox_aten *results) {
     geometry g;
     const vox_aten *t = call->tensor;
-    const vox_numbers bias = vox_call_numbers(call, 3), mask = vox_call_numbers(call, 10);
-    if (!read_geometry(call, 4, &g) || bias.count > VOX_RANK || !t[0] || !t[1] || !t[2])
-        return false;
-    const int64_t *bias_sizes = bias.item;
+    int64_t elements = 0;
+    if (t[0] && t[1] && t[2]) vox_torch.get_elements(t[1], &elements);
+    if (!elements || !read_geometry(call, 4, &g)) return false;
+    const vox_numbers mask = vox_call_numbers(call, 10);
     const int32_t wanted[3] = {mask.item[0] != 0, mask.item[1] != 0, mask.item[2] != 0};
     const vox_convolution_backward kernel = call->device_type == vox_torch.cpu()
                                                 ? vox_torch.cpu_convolution_backward
                                                 : vox_torch.cuda_convolution_backward;
-    return !kernel(t[0], t[1], t[2], call->stack[3] ? &bias_sizes : NULL, bias.count, FIELDS(g),
-                   wanted, 3, &results[0], &results[1], &results[2]);
+    return !kernel(t[0], t[1], t[2], NULL, 0, FIELDS(g), wanted, 3, &results[0], &results[1],
+                   &results[2]);
 }
 
 /* With running statistics, another operator has the same kernel. */

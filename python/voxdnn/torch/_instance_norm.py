@@ -80,20 +80,26 @@ def _is_served() -> bool:
     return torch._C._dispatch_has_kernel_for_dispatch_key("voxdnn::instance_norm_backward", "CPU")
 
 
+def _ours(with_autograd: bool, x: Tensor, weight: Any, bias: Any, eps: float) -> Tensor | None:
+    inputs = x, weight, bias
+    is_recorded = with_autograd and torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)
+    if is_recorded and weight is None and bias is None and x.is_contiguous():
+        return None  # PyTorch's steps are then only views, and its nodes cost less than ours.
+    results: tuple[Tensor, ...] = _FORWARD._op(*inputs, eps)
+    return _join(*inputs, eps, results) if is_recorded and results[0] is not None else results[0]
+
+
 def kernel(with_autograd: bool) -> Callable[..., Tensor]:
     def instance_norm(x: Tensor, weight: Any, bias: Any, *others: Any) -> Tensor:
         mean, variance, uses_own_statistics, _, eps, _ = others
-        inputs = x, weight, bias
-        if uses_own_statistics and mean is None and variance is None and are_plain(inputs):
-            results: tuple[Tensor, ...] = _FORWARD._op(*inputs, eps)
-            if results[0] is not None:
-                if (
-                    with_autograd
-                    and torch.is_grad_enabled()
-                    and torch._C._any_requires_grad(*inputs)
-                ):
-                    return _join(*inputs, eps, results)
-                return results[0]
-        return _in_pytorchs_steps(*inputs, *others)
+        y = None
+        if (
+            uses_own_statistics
+            and mean is None
+            and variance is None
+            and are_plain((x, weight, bias))
+        ):
+            y = _ours(with_autograd, x, weight, bias, eps)
+        return _in_pytorchs_steps(x, weight, bias, *others) if y is None else y
 
     return instance_norm
