@@ -71,7 +71,7 @@ class VoxdnnInstanceNorm(torch.autograd.Function):
         return *_pytorchs_gradients(dy, [x, weight, bias], ctx.eps, wanted), None, None
 
 
-_join: Callable[..., Tensor] = super(torch.autograd.Function, VoxdnnInstanceNorm).apply  # type: ignore[misc]
+_join: Callable[..., Tensor] = super(torch.autograd.Function, VoxdnnInstanceNorm).apply
 """`apply`, less its steps for `torch.func`."""
 
 
