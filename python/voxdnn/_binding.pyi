@@ -3,12 +3,14 @@ from typing import NewType
 
 from ._geometry import Geometry
 from ._options import Options
-from ._planning import Operand
+from ._planning import Normalisation, Operand
 from .signal import _Array, _Filtering
+from .torch._recipes import Recipe
 
 Handle = NewType("Handle", object)
 Problem = NewType("Problem", object)
 Plan = NewType("Plan", object)
+Kernel = NewType("Kernel", object)
 SignalPlan = NewType("SignalPlan", object)
 
 version: str
@@ -28,6 +30,10 @@ def make_problem(
     operands: tuple[Operand | None, ...],
     /,
 ) -> Problem: ...
+def make_norm_problem(task: Normalisation, operands: tuple[Operand | None, ...], /) -> Problem: ...
+def format_problem(problem: Problem, /) -> str:
+    """Validates it first."""
+
 def parse_problem(text: str, /) -> Problem: ...
 def algorithms(
     handle: Handle, problem: Problem, options: Options, /
@@ -37,6 +43,7 @@ def algorithms(
 def make_plan(handle: Handle, problem: Problem, options: Options, /) -> tuple[Plan, int, float]:
     """The plan, its workspace in bytes and its estimated seconds."""
 
+def policy_of(plan: Plan, /) -> str: ...
 def run(plan: Plan, operands: list[int], workspace: int, stream: int, /) -> None: ...
 def measure(handle: Handle, plan: Plan, /) -> tuple[float, float, bool]:
     """Seconds, error, and whether the error is within the bound."""
@@ -62,3 +69,20 @@ def make_signal_plan(
 
 def run_signal(plan: SignalPlan, workspace: int, stream: int, /, *arrays: int) -> None:
     """The arrays are x, y and the kernels."""
+
+def connect_torch(cpu: str, cuda: str | None, state: Callable[[], int], /) -> None:
+    """The paths of PyTorch's libraries. It comes before any kernel is added."""
+
+def add_kernel(operator: str, dispatch_key: str, /) -> Kernel: ...
+def remove_kernel(kernel: Kernel, /) -> None: ...
+def reply_recipe(recipe: Recipe, /) -> None:
+    """Answers the kernel that this thread is in, as does the next."""
+
+def reply_error(error: BaseException, /) -> None: ...
+def count_option_blocks(change: int, /) -> None:
+    """While none is open, a kernel need not ask for the options."""
+
+def count_calls() -> tuple[list[tuple[Recipe, int, int, str | None]], int]:
+    """Each recipe with our calls, PyTorch's and why it was given up; and the calls with none."""
+
+def forget_calls() -> None: ...
