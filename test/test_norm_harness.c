@@ -71,16 +71,15 @@ static void walk_pack(vox_handle *handle, const vox_problem *problem, const char
     ASSERT_OK(vox_operator_create(handle, problem, NULL, &op));
     ASSERT_OK(vox_trial_create(handle, problem, 7, &trial));
     size_t count = 0;
-    for (const vox_algo_info *info; (info = vox_operator_variant(op, count)); count++) {
-        ck_assert_msg(info->available, "%s: %s %s", text, info->name, info->reason);
+    for (const vox_algo_info *info; (info = vox_operator_algo(op, count)); count++) {
         vox_options options = vox_options_default();
-        options.policy = info->policy;
+        options.policy = info->name;
         vox_plan *plan;
         vox_verdict verdict = {sizeof verdict};
         ASSERT_OK(vox_plan_create(handle, problem, &options, &plan));
         ASSERT_OK(vox_trial_verify(trial, plan, &verdict));
         ck_assert_msg(verdict.passed && verdict.outputs, "%s: %s errs by %g, past %g", text,
-                      info->policy, verdict.error, verdict.bound);
+                      info->name, verdict.error, verdict.bound);
         vox_plan_destroy(plan);
     }
     ck_assert_uint_ge(count, 2);
@@ -148,12 +147,23 @@ START_TEST(kernels_compile_with_no_spills) {
 }
 END_TEST
 
+START_TEST(the_heuristic_keeps_off_kernels_that_have_not_run) {
+    vox_handle *handle = vox_test_handle("sm_90");
+    const vox_problem problem = draw(1, 1 << 20);
+    vox_plan *plan;
+    ASSERT_FAILS(vox_plan_create(handle, &problem, NULL, &plan), VOX_NO_ALGORITHM,
+                 "force it by name");
+    vox_handle_destroy(handle);
+}
+END_TEST
+
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("norm_harness");
     const vox_test_cases cases = vox_test_both_cases(suite);
     vox_test_on_both(cases, each_algorithm_agrees_with_the_reference);
     tcase_add_test(cases.cpu, strings_read_back_as_the_same_problem);
-    tcase_add_loop_test(vox_test_compiler_case(suite, "compiler"), kernels_compile_with_no_spills,
-                        0, 2);
+    TCase *compiled = vox_test_compiler_case(suite, "compiler");
+    tcase_add_loop_test(compiled, kernels_compile_with_no_spills, 0, 2);
+    tcase_add_test(compiled, the_heuristic_keeps_off_kernels_that_have_not_run);
     return suite;
 }

@@ -63,6 +63,9 @@ static inline size_t vox_whole_blocks(size_t bytes) {
 #define vox_refuses_unless(query, holds, ...)                                                      \
     ((holds) ? false : (vox_refuse(query, __VA_ARGS__), true))
 
+/* For a kernel that has only been emulated: refuses and gives true, unless a policy names it. */
+bool vox_refuses_untried(vox_query *query);
+
 /* False if no variant with that attribute can be taken, so that none need be looked for. */
 bool vox_query_wants(const vox_query *query, uint32_t attribute);
 

@@ -21,6 +21,12 @@ bool vox_query_wants(const vox_query *query, uint32_t attribute) {
     return !(query->unwanted & attribute);
 }
 
+bool vox_refuses_untried(vox_query *query) {
+    query->rests_on_bound = true; /* so that the answer is not remembered */
+    return vox_refuses_unless(query, query->is_forced,
+                              "has not run on a GPU yet; force it by name to try it");
+}
+
 void vox_refuse(vox_query *query, const char *format, ...) {
     if (!query || !format || !query->explains) return;
     char reason[512];
