@@ -71,10 +71,13 @@ static void set(data *d, int role, const double *values) {
     memcpy(d->values[role], values, count_of(d, role) * sizeof *values);
 }
 
-static void expect(const data *d, int role, const double *values) {
-    for (int64_t i = 0; i < count_of(d, role); i++)
+static void expect_values(const data *d, int role, const double *values, int count) {
+    ck_assert_int_eq(count_of(d, role), count);
+    for (int i = 0; i < count; i++)
         ck_assert_double_eq_tol(d->values[role][i], values[i], 1e-6 * (1 + fabs(values[i])));
 }
+#define EXPECT(d, role, ...)                                                                       \
+    expect_values(d, role, (double[]){__VA_ARGS__}, COUNT(((double[]){__VA_ARGS__})))
 
 /* The channels are {1, 3, 5, 7} and {2, 2, -2, -2}, with variances 5 and 4. */
 START_TEST(a_batch_norm_keeps_running_statistics) {
@@ -89,11 +92,11 @@ START_TEST(a_batch_norm_keeps_running_statistics) {
         set(&d, VOX_RUNNING_MEAN, (double[]){8, 4});
         set(&d, VOX_RUNNING_VARIANCE, (double[]){1, 2});
         run(_i, ALGORITHMS[a], &d, true);
-        expect(&d, VOX_Y, (double[]){0, 1, 2, 3, 3, 5, 1, 0});
-        expect(&d, VOX_MEAN, (double[]){4, 0});
-        expect(&d, VOX_RSTD, (double[]){1 / 3.0, 1 / sqrt(8)});
-        expect(&d, VOX_RUNNING_MEAN, (double[]){7, 3});
-        expect(&d, VOX_RUNNING_VARIANCE, (double[]){0.75 + 5 / 3.0, 1.5 + 4 / 3.0});
+        EXPECT(&d, VOX_Y, 0, 1, 2, 3, 3, 5, 1, 0);
+        EXPECT(&d, VOX_MEAN, 4, 0);
+        EXPECT(&d, VOX_RSTD, 1 / 3.0, 1 / sqrt(8));
+        EXPECT(&d, VOX_RUNNING_MEAN, 7, 3);
+        EXPECT(&d, VOX_RUNNING_VARIANCE, 0.75 + 5 / 3.0, 1.5 + 4 / 3.0);
         free_data(&d);
     }
 }
@@ -148,7 +151,7 @@ START_TEST(a_nan_or_inf_spoils_its_own_set_alone) {
         run(_i, "tiled", &d, false);
         int64_t spoiled = 0;
         for (int64_t i = 0; i < count; i++) spoiled += isnan(d.values[VOX_Y][i]) != 0;
-        ck_assert(spoiled == count / sets && isnan(d.values[VOX_Y][count - 1]));
+        ck_assert(spoiled * sets == count && isnan(d.values[VOX_Y][count - 1]));
         free_data(&d);
     }
 }
@@ -158,12 +161,12 @@ START_TEST(no_samples_leave_running_statistics_and_give_zero_gradients) {
     data d = data_for("norm=batch,n=0,c=2,in=3,running=yes,scale=yes", NULL);
     set(&d, VOX_RUNNING_MEAN, (double[]){8, 4});
     run(_i, NULL, &d, false);
-    expect(&d, VOX_RUNNING_MEAN, (double[]){8, 4});
+    EXPECT(&d, VOX_RUNNING_MEAN, 8, 4);
     free_data(&d);
     d = data_for("norm=channel,n=0,c=2,in=3,scale=yes,pass=bwd", NULL);
     set(&d, VOX_DPARAMETERS, (double[]){1, 2, 3, 4});
     run(_i, NULL, &d, false);
-    expect(&d, VOX_DPARAMETERS, (double[]){0, 0, 0, 0});
+    EXPECT(&d, VOX_DPARAMETERS, 0, 0, 0, 0);
     free_data(&d);
 }
 END_TEST

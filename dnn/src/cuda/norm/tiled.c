@@ -43,8 +43,8 @@ static void choose_accesses(const vox_norm_job *job, const vox_problem *problem,
         positions = (int)vox_max(positions, widest_access(job, problem, role, 4));
         least_bytes = (int)vox_min(least_bytes, (int64_t)vox_dtype_size(s->dtype[role]));
     }
-    const int most =
-        (int)vox_min(16 / least_bytes, channels > 1 && positions > 1 ? MOST_BOTH_WAYS : 8);
+    const int most = (int)vox_min(16 / vox_max(least_bytes, 2),
+                                  channels > 1 && positions > 1 ? MOST_BOTH_WAYS : 8);
     s->channels = (int)vox_min(channels, most);
     s->positions = (int)vox_min(positions, most);
     for (vox_role role = 0; role < VOX_ROLES; role++) {

@@ -77,9 +77,9 @@ VOX_INLINE vox_box vox_channel_box(const vox_norm_job *job, int c) {
 }
 
 VOX_INLINE vox_box vox_set_box(const vox_norm_job *job, long long set) {
-    const long long sets = vox_sample_sets(job), within = set % sets;
     if (job->kind == VOX_BATCH_NORM) return vox_channel_box(job, (int)set);
-    vox_box box = {(int)(set / sets), 0, 1, job->set_channels, within, 1};
+    const long long sets = vox_sample_sets(job), n = sets ? set / sets : 0, within = set - n * sets;
+    vox_box box = {(int)n, 0, 1, job->set_channels, within, 1};
     if (vox_is_by_voxel(job)) return box;
     box.c = (int)within * job->set_channels;
     box.position = 0;
