@@ -14,13 +14,15 @@ extern const vox_operation vox_conv_forward, vox_conv_data_gradient, vox_conv_fi
 extern const vox_algorithm *const vox_cpu_algorithms[], *const vox_cuda_algorithms[];
 extern const vox_algorithm vox_group, vox_turned, vox_phases, vox_split;
 
-const vox_operation *const vox_operations[VOX_MOST_PASSES] = {
+const vox_operation *const vox_operations[] = {
     [VOX_FORWARD] = &vox_conv_forward,
     [VOX_BACKWARD_DATA] = &vox_conv_data_gradient,
     [VOX_BACKWARD_FILTER] = &vox_conv_filter_gradient,
     [VOX_NORM_FORWARD] = &vox_norm_forward,
     [VOX_NORM_BACKWARD] = &vox_norm_backward,
 };
+const unsigned vox_pass_count = sizeof vox_operations / sizeof(void *);
+_Static_assert(sizeof vox_operations <= VOX_MOST_PASSES * sizeof(void *), "each has a policy");
 
 vox_status vox_problem_parse(const char *text, const char *overrides, vox_problem *problem) {
     if (!text || !problem) return vox_fail(VOX_BAD_ARGUMENT, "text and problem may not be NULL");

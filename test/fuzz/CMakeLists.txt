@@ -17,4 +17,4 @@ foreach(name problem problem_file policy cache_entry tuning_table multiplier)
 endforeach()
 target_sources(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools/problem_file.c
                                          ${PROJECT_SOURCE_DIR}/tools/message.c)
-target_include_directories(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools ${source_root}/text)
+target_include_directories(fuzz_problem_file PRIVATE ${PROJECT_SOURCE_DIR}/tools ${source_root}/base)

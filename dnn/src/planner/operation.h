@@ -45,12 +45,11 @@ typedef struct vox_operation {
     double (*flops)(const vox_problem *problem);
 } vox_operation;
 
-/* By pass, and NULL after the last. library.c, above the operators, lists them. */
-extern const vox_operation *const vox_operations[VOX_MOST_PASSES];
+/* By pass. library.c, above the operators, lists them. */
+extern const vox_operation *const vox_operations[];
+extern const unsigned vox_pass_count;
 
-static inline bool vox_is_pass(vox_pass pass) {
-    return (unsigned)pass < VOX_MOST_PASSES && vox_operations[pass];
-}
+static inline bool vox_is_pass(vox_pass pass) { return (unsigned)pass < vox_pass_count; }
 
 /* A problem that was never validated gets some operation, whatever its pass. */
 static inline const vox_operation *vox_operation_of(const vox_problem *problem) {

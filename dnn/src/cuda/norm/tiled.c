@@ -34,25 +34,27 @@ static int power_above(int64_t count, int most) {
     return power;
 }
 
-static void choose_accesses(const vox_norm_job *job, const vox_problem *problem, norm_shape *s) {
+static norm_shape accesses_of(const vox_norm_job *job, const vox_problem *problem) {
+    norm_shape s = {0};
     int channels = 1, positions = 1, least_bytes = 8;
     for (vox_role role = 0; role < VOX_ROLES; role++) {
-        s->dtype[role] = job->operand[role].dtype;
-        if (!s->dtype[role] || vox_role_of(problem, role)->like != VOX_X) continue;
+        s.dtype[role] = job->operand[role].dtype;
+        if (!s.dtype[role] || vox_role_of(problem, role)->like != VOX_X) continue;
         channels = (int)vox_max(channels, widest_access(job, problem, role, 1));
         positions = (int)vox_max(positions, widest_access(job, problem, role, 4));
-        least_bytes = (int)vox_min(least_bytes, (int64_t)vox_dtype_size(s->dtype[role]));
+        least_bytes = (int)vox_min(least_bytes, (int64_t)vox_dtype_size(s.dtype[role]));
     }
-    const int most = (int)vox_min(16 / vox_max(least_bytes, 2),
-                                  channels > 1 && positions > 1 ? MOST_BOTH_WAYS : 8);
-    s->channels = (int)vox_min(channels, most);
-    s->positions = (int)vox_min(positions, most);
+    const int most =
+        (int)vox_min(16 / least_bytes, channels > 1 && positions > 1 ? MOST_BOTH_WAYS : 8);
+    s.channels = (int)vox_min(channels, most);
+    s.positions = (int)vox_min(positions, most);
     for (vox_role role = 0; role < VOX_ROLES; role++) {
-        if (s->channels > 1 && widest_access(job, problem, role, 1) >= s->channels)
-            s->access[role] = NORM_BY_CHANNELS;
-        if (s->positions > 1 && widest_access(job, problem, role, 4) >= s->positions)
-            s->access[role] = NORM_BY_POSITIONS;
+        if (s.channels > 1 && widest_access(job, problem, role, 1) >= s.channels)
+            s.access[role] = NORM_BY_CHANNELS;
+        if (s.positions > 1 && widest_access(job, problem, role, 4) >= s.positions)
+            s.access[role] = NORM_BY_POSITIONS;
     }
+    return s;
 }
 
 /* A warp runs along x's finer axis. A voxel's threads each take a few of its channels. */
@@ -76,9 +78,9 @@ static tiling tiling_of(const vox_device *device, const vox_problem *problem) {
     norm_argument *a = &t.argument;
     const vox_norm_job *job = &a->job;
     norm_shape *s = &t.shape;
+    *s = accesses_of(job, problem);
     s->channels_last = vox_norm_is_channels_last(job, VOX_X);
     s->is_one_line = job->size[2] == 1 && job->size[3] == 1;
-    choose_accesses(job, problem, s);
     s->channel_lanes = channel_lanes_of(job, s);
     a->blocks = (int)vox_ceil_div(job->size[1], (int64_t)s->channel_lanes * s->channels);
     const int64_t all_steps =
@@ -98,8 +100,7 @@ static tiling tiling_of(const vox_device *device, const vox_problem *problem) {
 static bool differs_alone(const vox_problem *problem, const tiling *t) {
     vox_norm_job alone = t->argument.job;
     for (int role = 0; role < VOX_ROLES; role++) alone.operand[role].stride[0] = 0;
-    norm_shape shape = {0};
-    choose_accesses(&alone, problem, &shape);
+    const norm_shape shape = accesses_of(&alone, problem);
     return shape.channels != t->shape.channels || shape.positions != t->shape.positions;
 }
 
