@@ -1,6 +1,7 @@
 /* The CUDA heuristic on GPUs that are only described, over the benchmark's layers. */
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "cuda/runtime/module.h"
 #include "support/test.h"
@@ -107,6 +108,31 @@ START_TEST(the_picks_compile_with_no_spills_or_serialised_wgmma) {
 }
 END_TEST
 
+/* A described GPU has no cuDNN, so nothing is left unless a policy names it or a tensor is empty.
+ */
+START_TEST(the_heuristic_keeps_off_kernels_that_have_not_run) {
+    unsetenv("VOXDNN_UNTRIED");
+    vox_handle *handle = vox_test_handle(devices[_i]);
+    setenv("VOXDNN_UNTRIED", "1", 1);
+    vox_plan *plan = NULL;
+    for (int layer = 0; layer < LAYERS; layer++)
+        for (int configuration = 0; configuration < COUNT(configurations); configuration++) {
+            const vox_problem problem = layer_problem(layer, configuration);
+            ASSERT_FAILS(vox_plan_create(handle, &problem, NULL, &plan), VOX_NO_ALGORITHM,
+                         "VOXDNN_UNTRIED=1");
+        }
+    vox_problem problem = layer_problem(0, 0);
+    vox_options forced = vox_options_default();
+    forced.policy = "naive";
+    ASSERT_OK(vox_plan_create(handle, &problem, &forced, &plan));
+    vox_plan_destroy(plan);
+    ASSERT_OK(vox_problem_parse("n=0,c=2,k=2,in=4x4x4,filter=3,pass=bwd_filter", NULL, &problem));
+    ASSERT_OK(vox_plan_create(handle, &problem, NULL, &plan));
+    vox_plan_destroy(plan);
+    vox_handle_destroy(handle);
+}
+END_TEST
+
 Suite *vox_test_suite(void) {
     Suite *suite = suite_create("described");
     TCase *tests = vox_test_compiler_case(suite, "described");
@@ -115,5 +141,7 @@ Suite *vox_test_suite(void) {
     tcase_add_loop_test(tests, the_kernel_that_was_made_for_a_layer_gets_it, 0, COUNT(picks));
     tcase_add_loop_test(tests, the_picks_compile_with_no_spills_or_serialised_wgmma, 0,
                         COUNT(configurations));
+    tcase_add_loop_test(tests, the_heuristic_keeps_off_kernels_that_have_not_run, 0,
+                        COUNT(devices));
     return suite;
 }

@@ -148,11 +148,13 @@ START_TEST(kernels_compile_with_no_spills) {
 END_TEST
 
 START_TEST(the_heuristic_keeps_off_kernels_that_have_not_run) {
+    unsetenv("VOXDNN_UNTRIED");
     vox_handle *handle = vox_test_handle("sm_90");
     const vox_problem problem = draw(1, 1 << 20);
     vox_plan *plan;
     ASSERT_FAILS(vox_plan_create(handle, &problem, NULL, &plan), VOX_NO_ALGORITHM,
                  "force it by name");
+    setenv("VOXDNN_UNTRIED", "1", 1);
     vox_handle_destroy(handle);
 }
 END_TEST

@@ -1,6 +1,10 @@
+import os
+
 import pytest
 import torch
 from routes import ROUTES
+
+os.environ["VOXDNN_UNTRIED"] = "1"  # The tests are how kernels get tried.
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -25,7 +25,9 @@ static inline char *text_of(const uint8_t *data, size_t size) {
 }
 
 static inline vox_handle *handle_for(vox_handle **kept, const char *device) {
-    if (!*kept) require(vox_handle_create(device, kept) == VOX_OK, "the device opens");
+    if (*kept) return *kept;
+    setenv("VOXDNN_UNTRIED", "1", 1); /* so that the GPU's kernels are asked too */
+    require(vox_handle_create(device, kept) == VOX_OK, "the device opens");
     return *kept;
 }
 

@@ -63,7 +63,8 @@ static inline size_t vox_whole_blocks(size_t bytes) {
 #define vox_refuses_unless(query, holds, ...)                                                      \
     ((holds) ? false : (vox_refuse(query, __VA_ARGS__), true))
 
-/* For a kernel that has only been emulated: refuses and gives true, unless a policy names it. */
+/* For a kernel that has only been emulated: refuses and gives true, unless a policy names it,
+ * VOXDNN_UNTRIED is 1 or a tensor is empty. */
 bool vox_refuses_untried(vox_query *query);
 
 /* False if no variant with that attribute can be taken, so that none need be looked for. */

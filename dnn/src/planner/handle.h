@@ -16,6 +16,7 @@ typedef struct vox_environment {
     const char *policy_source[VOX_MOST_PASSES];
     vox_strategy strategy;
     size_t workspace_limit;
+    bool admits_untried;
 } vox_environment;
 
 struct vox_handle {

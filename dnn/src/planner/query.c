@@ -22,9 +22,10 @@ bool vox_query_wants(const vox_query *query, uint32_t attribute) {
 }
 
 bool vox_refuses_untried(vox_query *query) {
+    if (vox_query_handle(query)->environment.admits_untried) return false;
     query->rests_on_bound = true; /* so that the answer is not remembered */
-    return vox_refuses_unless(query, query->is_forced,
-                              "has not run on a GPU yet; force it by name to try it");
+    return vox_refuses_unless(query, query->admits_untried,
+                              "has not run on a GPU yet; force it by name or set VOXDNN_UNTRIED=1");
 }
 
 void vox_refuse(vox_query *query, const char *format, ...) {

@@ -25,7 +25,7 @@ struct vox_query {
     double bound;
     bool explains;     /* keep the reason for a refusal */
     uint32_t unwanted; /* a variant with one of these attributes will not be taken */
-    bool is_forced;
+    bool admits_untried;
     bool is_answered, rests_on_bound;
     vox_offered *first, *last;
     const char *reason;

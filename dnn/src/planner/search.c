@@ -34,6 +34,10 @@ static const vox_policy automatic;
 
 static bool is_forced(const level *at) { return at->policy->name[0] != '\0'; }
 
+static bool admits_untried(const level *at) {
+    return is_forced(at) || vox_is_degenerate(at->problem);
+}
+
 static uint32_t breaches_at(const level *at, uint32_t attributes) {
     return vox_breaches(at->limits.own, attributes) |
            (is_forced(at) ? 0 : vox_breaches(at->limits.defaults, attributes));
@@ -194,7 +198,7 @@ static void ask_some(vox_search *search, progress *so_far, bool asked_last) {
     for (int i = 0; i < count; i++) {
         const vox_algorithm *algorithm = &search->handle->algorithms[i];
         queries[i] = (vox_query){search, algorithm, is_forced(at) ? INFINITY : at->bound,
-                                 .unwanted = unwanted, .is_forced = is_forced(at)};
+                                 .unwanted = unwanted, .admits_untried = admits_untried(at)};
         if (!algorithm->asked_last == asked_last || !is_candidate(at, algorithm) ||
             at->limits.broken >> i & 1)
             continue;
@@ -324,7 +328,8 @@ static void insert(vox_search *search, const level *at, vox_answer **link, vox_a
 }
 
 static vox_answer *answers_of(vox_search *search, const level *at, const vox_algorithm *algorithm) {
-    vox_query query = {search, algorithm, INFINITY, .explains = true, .is_forced = is_forced(at)};
+    vox_query query = {search, algorithm, INFINITY, .explains = true,
+                       .admits_untried = admits_untried(at)};
     vox_answer *first = NULL;
     vox_ask(&query, at->problem);
     for (const vox_offered *offered = query.first; offered; offered = offered->next)

@@ -9,7 +9,6 @@ static const double WARP_SECONDS_PER_FLOP = 10e-9;
 
 static void offer(vox_query *query, const vox_problem *problem) {
     if (vox_cuda_refuses(query, 0)) return;
-    if (!vox_is_degenerate(problem) && vox_refuses_untried(query)) return;
     const vox_device *device = vox_query_device(query);
     const vox_norm_job job = vox_norm_job_of(problem);
     const double warps =

@@ -105,7 +105,7 @@ static bool differs_alone(const vox_problem *problem, const tiling *t) {
 }
 
 static void offer(vox_query *query, const vox_problem *problem) {
-    if (vox_cuda_refuses(query, 0) || vox_refuses_untried(query)) return;
+    if (vox_cuda_refuses(query, 0)) return;
     const vox_device *device = vox_query_device(query);
     const tiling t = tiling_of(device, problem);
     const int64_t most = vox_max(vox_max(t.blocks[SUM], t.blocks[FINISH]), t.blocks[WRITE]);

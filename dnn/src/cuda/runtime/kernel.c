@@ -21,7 +21,8 @@ bool vox_cuda_refuses(vox_query *query, uint32_t features) {
         return true;
     }
     const char *refusal = vox_nvrtc_refusal(vox_cuda_device_of(vox_query_device(query))->target);
-    return vox_refuses_unless(query, !refusal, "needs NVRTC: %s", refusal);
+    return vox_refuses_unless(query, !refusal, "needs NVRTC: %s", refusal) ||
+           vox_refuses_untried(query);
 }
 
 void vox_define(vox_text *constants, const char *name, long long value) {

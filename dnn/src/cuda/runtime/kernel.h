@@ -18,8 +18,8 @@ typedef struct vox_launch {
     bool overlaps_previous;
 } vox_launch;
 
-/* Refuses the query and returns true if our kernels cannot be compiled for the device, or if it
- * lacks one of these vox_gpu_feature bits. */
+/* Refuses the query and returns true if our kernels cannot be compiled for the device, if it
+ * lacks one of these vox_gpu_feature bits, or as vox_refuses_untried does. */
 bool vox_cuda_refuses(vox_query *query, uint32_t features);
 
 /* Appends "#define name value". */

@@ -30,6 +30,8 @@ static vox_status read_environment(vox_environment *environment) {
         environment->policy[pass] = policy ? strdup(policy) : NULL;
         if (policy && !environment->policy[pass]) return vox_no_memory();
     }
+    const char *untried = vox_variable("VOXDNN_UNTRIED");
+    environment->admits_untried = untried && strcmp(untried, "1") == 0;
     const char *limit = vox_variable("VOXDNN_WORKSPACE_LIMIT");
     environment->workspace_limit = VOX_NO_LIMIT;
     if (limit && vox_bytes_parse(limit, &environment->workspace_limit))
