@@ -4,6 +4,8 @@
 
 #include "voxdnn/status.h"
 
+#define VOX_BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
+
 static inline vox_status vox_no_memory(void) {
     vox_fail(VOX_OUT_OF_MEMORY, "out of host memory");
     return VOX_OUT_OF_MEMORY;

@@ -2,13 +2,11 @@
 #include "base/error.h"
 #include "planner/plan.h"
 
-#define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
-
 vox_status vox_check_pointer(const char *name, const void *pointer, int32_t alignment) {
     if (!pointer) return vox_null_argument(name);
     if (((uintptr_t)pointer & (uintptr_t)(alignment - 1)) == 0) return VOX_OK;
-    return BAD("%s: is misaligned: the plan needs a multiple of %d bytes, and got %p", name,
-               alignment, pointer);
+    return VOX_BAD("%s: is misaligned: the plan needs a multiple of %d bytes, and got %p", name,
+                   alignment, pointer);
 }
 
 static vox_status check_operand(const vox_plan *plan, vox_role role, const void *pointer) {
@@ -16,12 +14,13 @@ static vox_status check_operand(const vox_plan *plan, vox_role role, const void 
     if (plan->extent[role].span)
         return vox_check_pointer(vox_role_name(&plan->problem, role), pointer, tensor->alignment);
     if (!pointer || tensor->dtype != VOX_ABSENT) return VOX_OK;
-    return BAD("%s: has a pointer, but the plan's problem has no such operand",
-               vox_role_name(&plan->problem, role));
+    return VOX_BAD("%s: has a pointer, but the plan's problem has no such operand",
+                   vox_role_name(&plan->problem, role));
 }
 
 vox_status vox_check_block(const char *name, const void *pointer, size_t size, size_t needed) {
-    if (size < needed) return BAD("%s: has %zu bytes, but the plan needs %zu", name, size, needed);
+    if (size < needed)
+        return VOX_BAD("%s: has %zu bytes, but the plan needs %zu", name, size, needed);
     return needed ? vox_check_pointer(name, pointer, VOX_WORKSPACE_ALIGNMENT) : VOX_OK;
 }
 
@@ -47,12 +46,12 @@ static vox_status check_apart(const vox_plan *plan, const vox_buffers *buffers, 
         if (role == own || !plan->extent[role].span) continue;
         if (own == vox_problem_output(&plan->problem) && is_in_place(plan, buffers, role)) continue;
         if (vox_extents_meet(extent, data, &plan->extent[role], buffers->operand[role]))
-            return BAD("%s: is written, but overlaps %s", name,
-                       vox_role_name(&plan->problem, role));
+            return VOX_BAD("%s: is written, but overlaps %s", name,
+                           vox_role_name(&plan->problem, role));
     }
     const vox_extent packed = block_extent(buffers->packed_filter ? plan->packed_size : 0);
     if (vox_extents_meet(extent, data, &packed, buffers->packed_filter))
-        return BAD("%s: is written, but overlaps packed_filter", name);
+        return VOX_BAD("%s: is written, but overlaps packed_filter", name);
     return VOX_OK;
 }
 
@@ -121,14 +120,15 @@ vox_status vox_run_child(const vox_plan *plan, int index, void *const operand[VO
     if (!plan || !operand || !buffers)
         return vox_null_argument(!plan ? "plan" : operand ? "buffers" : "operand");
     if (index < 0 || index >= plan->child_count)
-        return BAD("%s: has no child number %d", plan->info.name, index);
+        return VOX_BAD("%s: has no child number %d", plan->info.name, index);
     const vox_child *child = &plan->children[index];
     vox_buffers own = {.struct_size = sizeof own};
     for (vox_role role = 0; role < VOX_ROLES; role++) {
         if (!child->plan->extent[role].span) continue;
         own.operand[role] = operand[role];
         if (check_operand(child->plan, role, operand[role]))
-            return BAD("%s gave its child a bad pointer: %s", plan->info.name, vox_last_error());
+            return VOX_BAD("%s gave its child a bad pointer: %s", plan->info.name,
+                           vox_last_error());
     }
     const size_t own_part = plan->children_offset - vox_whole_blocks(plan->own_packed_size);
     if (child->plan->info.workspace) own.workspace = advance(buffers->workspace, (int64_t)own_part);
@@ -159,7 +159,8 @@ vox_status vox_plan_pack_filter(const vox_plan *plan, const void *filter, void *
     vox_status status = check_operand(plan, role, filter);
     if (!status) status = vox_check_block("packed", packed, packed_size, plan->packed_size);
     if (!status && vox_extents_meet(&block, packed, &plan->extent[role], filter))
-        status = BAD("packed: is written, but overlaps %s", vox_role_name(&plan->problem, role));
+        status =
+            VOX_BAD("packed: is written, but overlaps %s", vox_role_name(&plan->problem, role));
     if (!status) status = enter_to_run(plan);
     if (status) return status;
     status = pack_checked(plan, filter, packed, stream);

@@ -7,14 +7,12 @@
 #include "ops/text/words.h"
 #include "planner/operands.h"
 
-#define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
-
 static const char *const AXES[] = {"depth", "height", "width"};
 
 static vox_status check_range(const char *field, int axis, int64_t value, int64_t least) {
     if (value >= least && value <= INT32_MAX) return VOX_OK;
-    return BAD("%s: %" PRId64 " along %s is outside %" PRId64 " to 2^31 - 1", field, value,
-               AXES[axis], least);
+    return VOX_BAD("%s: %" PRId64 " along %s is outside %" PRId64 " to 2^31 - 1", field, value,
+                   AXES[axis], least);
 }
 
 static vox_status output_size(const vox_problem *problem, int axis, int64_t *size) {
@@ -28,12 +26,12 @@ static vox_status output_size(const vox_problem *problem, int axis, int64_t *siz
     if (!status) status = check_range("pad", axis, after, -(in + before));
     if (status) return status;
     if (in + before + vox_max(after, 0) > INT32_MAX)
-        return BAD("pad: the padded %s, %" PRId64 ", overflows 2^31 - 1", AXES[axis],
-                   in + before + vox_max(after, 0));
+        return VOX_BAD("pad: the padded %s, %" PRId64 ", overflows 2^31 - 1", AXES[axis],
+                       in + before + vox_max(after, 0));
     const int64_t padded = in + before + after, window = (taps - 1) * problem->dilation[axis] + 1;
     if (window > padded)
-        return BAD("filter: its %s, %" PRId64 "%s, is larger than the padded input's, %" PRId64,
-                   AXES[axis], window, window == taps ? "" : " with dilation", padded);
+        return VOX_BAD("filter: its %s, %" PRId64 "%s, is larger than the padded input's, %" PRId64,
+                       AXES[axis], window, window == taps ? "" : " with dilation", padded);
     *size = (padded - window) / problem->stride[axis] + 1;
     return VOX_OK;
 }
@@ -57,14 +55,15 @@ vox_status vox_problem_y_size(const vox_problem *problem, int64_t size[5]) {
 
 static vox_status check_options(const vox_problem *problem) {
     if ((unsigned)problem->mode > VOX_CONVOLVE)
-        return BAD("mode: %d is not a vox_mode", (int)problem->mode);
+        return VOX_BAD("mode: %d is not a vox_mode", (int)problem->mode);
     if (problem->activation != VOX_IDENTITY && problem->pass == VOX_BACKWARD_FILTER)
-        return BAD("activation: the filter gradient takes none");
+        return VOX_BAD("activation: the filter gradient takes none");
     if (problem->multiplier && vox_input_dtype(problem) != VOX_F32)
-        return BAD("multiplier: needs dtype f32");
+        return VOX_BAD("multiplier: needs dtype f32");
     if (problem->has_filter_group_stride && (problem->filter_group_stride > VOX_MOST_ELEMENTS ||
                                              problem->filter_group_stride < -VOX_MOST_ELEMENTS))
-        return BAD("filter_group_stride: %" PRId64 " overflows 2^57", problem->filter_group_stride);
+        return VOX_BAD("filter_group_stride: %" PRId64 " overflows 2^57",
+                       problem->filter_group_stride);
     return VOX_OK;
 }
 
@@ -72,16 +71,17 @@ static vox_status check_groups(const vox_problem *problem) {
     const int64_t groups = problem->groups, c = problem->operand[VOX_X].size[1];
     const int64_t *w = problem->operand[VOX_W].size;
     if (groups < 1 || groups > INT32_MAX)
-        return BAD("groups: %" PRId64 " is outside 1 to 2^31 - 1", groups);
+        return VOX_BAD("groups: %" PRId64 " is outside 1 to 2^31 - 1", groups);
     if (c % groups)
-        return BAD("groups: %" PRId64 " does not divide the input channels, c=%" PRId64, groups, c);
+        return VOX_BAD("groups: %" PRId64 " does not divide the input channels, c=%" PRId64, groups,
+                       c);
     if (w[0] % groups)
-        return BAD("groups: %" PRId64 " does not divide the output channels, k=%" PRId64, groups,
-                   w[0]);
+        return VOX_BAD("groups: %" PRId64 " does not divide the output channels, k=%" PRId64,
+                       groups, w[0]);
     if (w[1] != c / groups)
-        return BAD("w: has %" PRId64 " input channels, but x has %" PRId64 " in each of %" PRId64
-                   " groups",
-                   w[1], c / groups, groups);
+        return VOX_BAD("w: has %" PRId64 " input channels, but x has %" PRId64
+                       " in each of %" PRId64 " groups",
+                       w[1], c / groups, groups);
     return VOX_OK;
 }
 
@@ -93,9 +93,9 @@ static vox_status check_dtype(const vox_problem *problem, vox_role role) {
     const bool may_widen =
         (role == output || role == VOX_SCALE || role == VOX_BIAS) && vox_dtype_size(wanted) == 2;
     if (dtype == wanted || (may_widen && dtype == VOX_F32)) return VOX_OK;
-    return BAD("%s: dtype is %s, but must be %s%s to go with the %s", vox_role_name(problem, role),
-               vox_dtype_words[dtype], vox_dtype_words[wanted], may_widen ? " or f32" : "",
-               role == VOX_RESIDUAL ? "output" : "inputs");
+    return VOX_BAD("%s: dtype is %s, but must be %s%s to go with the %s",
+                   vox_role_name(problem, role), vox_dtype_words[dtype], vox_dtype_words[wanted],
+                   may_widen ? " or f32" : "", role == VOX_RESIDUAL ? "output" : "inputs");
 }
 
 static vox_status check_shape(const vox_problem *problem, vox_role role, const int64_t y_size[5]) {
@@ -107,14 +107,15 @@ static vox_status check_shape(const vox_problem *problem, vox_role role, const i
     if (role == VOX_RESIDUAL) memcpy(wanted, output, sizeof wanted);
     if (role == VOX_FRAMES) {
         if (size[2] > problem->pad_before[0])
-            return BAD("frames: there are %" PRId64 ", but the pad before depth is only %" PRId64,
-                       size[2], problem->pad_before[0]);
+            return VOX_BAD("frames: there are %" PRId64
+                           ", but the pad before depth is only %" PRId64,
+                           size[2], problem->pad_before[0]);
         memcpy(wanted, problem->operand[VOX_X].size, sizeof wanted);
         wanted[2] = size[2];
     }
     if (memcmp(size, wanted, sizeof wanted) == 0) return VOX_OK;
-    return BAD("%s: sizes are " VOX_SIZES_FORMAT ", but the geometry needs " VOX_SIZES_FORMAT,
-               vox_role_name(problem, role), VOX_SIZES(size), VOX_SIZES(wanted));
+    return VOX_BAD("%s: sizes are " VOX_SIZES_FORMAT ", but the geometry needs " VOX_SIZES_FORMAT,
+                   vox_role_name(problem, role), VOX_SIZES(size), VOX_SIZES(wanted));
 }
 
 static vox_status check_operand(const vox_problem *problem, vox_role role,
@@ -129,13 +130,13 @@ static vox_status check_operand(const vox_problem *problem, vox_role role,
 static vox_status check_padding(const vox_problem *problem, int axis) {
     const vox_padding padding = problem->padding[axis];
     if ((unsigned)padding > VOX_PAD_CIRCULAR)
-        return BAD("padding: %d along %s is not a vox_padding", (int)padding, AXES[axis]);
+        return VOX_BAD("padding: %d along %s is not a vox_padding", (int)padding, AXES[axis]);
     const int64_t frames = axis == 0 ? vox_frame_count(problem) : 0;
     const int64_t size = problem->operand[VOX_X].size[2 + axis] + frames;
     const int64_t pad = vox_max(problem->pad_before[axis] - frames, problem->pad_after[axis]);
     if (padding == VOX_PAD_ZEROS || pad <= 0 || size) return VOX_OK;
-    return BAD("pad: %s padding has nothing to repeat, since the %s is 0",
-               vox_padding_words[padding], AXES[axis]);
+    return VOX_BAD("pad: %s padding has nothing to repeat, since the %s is 0",
+                   vox_padding_words[padding], AXES[axis]);
 }
 
 vox_status vox_conv_validate(const vox_problem *problem) {

@@ -6,8 +6,6 @@
 
 #include "base/error.h"
 
-#define BAD(...) vox_fail(VOX_BAD_ARGUMENT, __VA_ARGS__)
-
 static const int64_t MOST_ELEMENTS = INT64_C(1) << 56;
 
 vox_signal vox_signal_default(void) {
@@ -42,22 +40,23 @@ void vox_sort_axes(vox_axis *axes, int count, vox_role role) {
 
 static vox_status check_array(const char *name, const vox_signal_array *array, vox_dtype dtype) {
     if (array->rank < 0 || array->rank > VOX_SIGNAL_RANK)
-        return BAD("%s: has %d axes, and may have at most %d", name, array->rank, VOX_SIGNAL_RANK);
+        return VOX_BAD("%s: has %d axes, and may have at most %d", name, array->rank,
+                       VOX_SIGNAL_RANK);
     const int32_t alignment = array->alignment;
     if (alignment && (alignment < (int32_t)vox_dtype_size(dtype) || alignment & (alignment - 1)))
-        return BAD("%s: alignment %d must be a power of two, and at least an element's", name,
-                   alignment);
+        return VOX_BAD("%s: alignment %d must be a power of two, and at least an element's", name,
+                       alignment);
     double elements = 1, span = 0;
     for (int axis = 0; axis < array->rank; axis++) {
         const int64_t size = array->size[axis];
         if (size < 0 || size > INT32_MAX)
-            return BAD("%s: size %" PRId64 " of axis %d is outside 0 to 2^31 - 1", name, size,
-                       axis);
+            return VOX_BAD("%s: size %" PRId64 " of axis %d is outside 0 to 2^31 - 1", name, size,
+                           axis);
         elements *= (double)vox_max(size, 1);
         span += (double)vox_max(size, 1) * __builtin_fabs((double)array->stride[axis]);
     }
     if (elements > (double)MOST_ELEMENTS || span > (double)MOST_ELEMENTS)
-        return BAD("%s: its sizes or strides overflow 2^56 elements", name);
+        return VOX_BAD("%s: its sizes or strides overflow 2^56 elements", name);
     return VOX_OK;
 }
 
@@ -67,11 +66,11 @@ static vox_status check_kernels(const vox_signal *s) {
         const int rank = s->kernel[m].rank;
         if (status) return status;
         if (s->separable && rank != 1)
-            return BAD("kernel: each of a separable form has one axis, but number %d has %d", m,
-                       rank);
+            return VOX_BAD("kernel: each of a separable form has one axis, but number %d has %d", m,
+                           rank);
         if (!s->separable && rank != s->axis_count && rank != s->x.rank)
-            return BAD("kernel: has %d axes, and needs %d, or %d with its batch axes", rank,
-                       s->axis_count, s->x.rank);
+            return VOX_BAD("kernel: has %d axes, and needs %d, or %d with its batch axes", rank,
+                           s->axis_count, s->x.rank);
     }
     return VOX_OK;
 }
@@ -82,12 +81,13 @@ vox_status vox_signal_read(const vox_signal *given, vox_signal *whole) {
 }
 
 static vox_status check_settings(const vox_signal *s) {
-    if (!vox_dtype_size(s->dtype)) return BAD("dtype: %d is not a vox_dtype", (int)s->dtype);
-    if ((unsigned)s->mode > VOX_CONVOLVE) return BAD("mode: %d is not a vox_mode", (int)s->mode);
+    if (!vox_dtype_size(s->dtype)) return VOX_BAD("dtype: %d is not a vox_dtype", (int)s->dtype);
+    if ((unsigned)s->mode > VOX_CONVOLVE)
+        return VOX_BAD("mode: %d is not a vox_mode", (int)s->mode);
     if ((unsigned)s->extent > VOX_SIGNAL_PADDED)
-        return BAD("extent: %d is not a vox_signal_extent", (int)s->extent);
+        return VOX_BAD("extent: %d is not a vox_signal_extent", (int)s->extent);
     if (s->axis_count < (s->separable != 0) || s->axis_count > 3)
-        return BAD("axes: there are %d, and a kernel slides along 1 to 3", s->axis_count);
+        return VOX_BAD("axes: there are %d, and a kernel slides along 1 to 3", s->axis_count);
     const vox_status status = check_array("x", &s->x, s->dtype);
     return status ? status : check_kernels(s);
 }
@@ -100,37 +100,39 @@ static vox_status set_padding(const vox_signal *s, int m, vox_axis *axis) {
     axis->after = after[s->extent];
     axis->padding = s->padding[m];
     if (s->extent != VOX_SIGNAL_PADDED && (s->pad_before[m] || s->pad_after[m]))
-        return BAD("pad: is only for the extent VOX_SIGNAL_PADDED");
+        return VOX_BAD("pad: is only for the extent VOX_SIGNAL_PADDED");
     if ((uint64_t)axis->before > INT32_MAX || (uint64_t)axis->after > INT32_MAX ||
         axis->before + size + axis->after > INT32_MAX)
-        return BAD("pad: along axis %d it is negative, or overflows 2^31 - 1", s->axes[m]);
+        return VOX_BAD("pad: along axis %d it is negative, or overflows 2^31 - 1", s->axes[m]);
     if ((unsigned)axis->padding > VOX_PAD_CIRCULAR)
-        return BAD("padding: %d is not a vox_padding", (int)axis->padding);
+        return VOX_BAD("padding: %d is not a vox_padding", (int)axis->padding);
     if (axis->padding != VOX_PAD_ZEROS && (axis->before || axis->after) && !size)
-        return BAD("padding: has nothing to repeat, since x is empty along axis %d", s->axes[m]);
+        return VOX_BAD("padding: has nothing to repeat, since x is empty along axis %d",
+                       s->axes[m]);
     return VOX_OK;
 }
 
 static vox_status read_filtered_axis(const vox_signal *s, int m, vox_filtering *f) {
     const int number = s->axes[m];
     if (number < 0 || number >= f->rank)
-        return BAD("axes: x has %d axes, so none is number %d", f->rank, number);
+        return VOX_BAD("axes: x has %d axes, so none is number %d", f->rank, number);
     vox_axis *axis = &f->axes[number];
-    if (axis->is_filtered) return BAD("axes: %d is listed twice", number);
+    if (axis->is_filtered) return VOX_BAD("axes: %d is listed twice", number);
     const vox_signal_array *kernel = &s->kernel[s->separable ? m : 0];
     axis->is_filtered = true;
     axis->size[VOX_W] = kernel->size[s->separable ? 0 : m];
     axis->stride[VOX_W] = kernel->stride[s->separable ? 0 : m];
     axis->step = s->step[m];
-    if (!axis->size[VOX_W]) return BAD("kernel: is empty along axis %d", number);
+    if (!axis->size[VOX_W]) return VOX_BAD("kernel: is empty along axis %d", number);
     if (axis->step < 1 || axis->step > INT32_MAX)
-        return BAD("step: %" PRId64 " is outside 1 to 2^31 - 1", axis->step);
+        return VOX_BAD("step: %" PRId64 " is outside 1 to 2^31 - 1", axis->step);
     const vox_status status = set_padding(s, m, axis);
     if (status) return status;
     const int64_t spare = axis->before + axis->size[VOX_X] + axis->after - axis->size[VOX_W];
     if (spare < 0 && axis->size[VOX_X])
-        return BAD("kernel: its %" PRId64 " values along axis %d are more than the padded x has",
-                   axis->size[VOX_W], number);
+        return VOX_BAD("kernel: its %" PRId64
+                       " values along axis %d are more than the padded x has",
+                       axis->size[VOX_W], number);
     axis->size[VOX_Y] = spare < 0 ? 0 : spare / axis->step + 1;
     return VOX_OK;
 }
@@ -146,9 +148,9 @@ static vox_status read_batch_axes(const vox_signal *s, vox_filtering *f) {
         }
         const int64_t x = axis->size[VOX_X], w = axis->size[VOX_W];
         if (x != w && x != 1 && w != 1)
-            return BAD("kernel: its batch of %" PRId64 " does not match x's %" PRId64
-                       " along axis %d, and neither is 1",
-                       w, x, number);
+            return VOX_BAD("kernel: its batch of %" PRId64 " does not match x's %" PRId64
+                           " along axis %d, and neither is 1",
+                           w, x, number);
         axis->size[VOX_Y] = x == 1 ? w : x;
         for (int role = VOX_X; role <= VOX_W; role++)
             if (axis->size[role] == 1) axis->stride[role] = 0;
@@ -198,14 +200,14 @@ vox_status vox_filtering_of(const vox_signal *s, vox_filtering *f) {
     vox_status status = read_inputs(s, f);
     if (!status) status = check_array("y", &s->y, s->dtype);
     if (status) return status;
-    if (s->y.rank != f->rank) return BAD("y: has %d axes, but x has %d", s->y.rank, f->rank);
+    if (s->y.rank != f->rank) return VOX_BAD("y: has %d axes, but x has %d", s->y.rank, f->rank);
     for (int number = 0; number < f->rank; number++) {
         if (s->y.size[number] != f->axes[number].size[VOX_Y])
-            return BAD("y: axis %d has size %" PRId64 ", but the result has %" PRId64, number,
-                       s->y.size[number], f->axes[number].size[VOX_Y]);
+            return VOX_BAD("y: axis %d has size %" PRId64 ", but the result has %" PRId64, number,
+                           s->y.size[number], f->axes[number].size[VOX_Y]);
         f->axes[number].stride[VOX_Y] = s->y.stride[number];
     }
-    if (y_overlaps_itself(*f)) return BAD("y: its elements overlap, or its axes interleave");
+    if (y_overlaps_itself(*f)) return VOX_BAD("y: its elements overlap, or its axes interleave");
     int64_t alignment[] = {s->x.alignment, s->kernel->alignment, s->y.alignment};
     for (int m = 1; s->separable && m < s->axis_count; m++)
         alignment[VOX_W] = vox_min(alignment[VOX_W], s->kernel[m].alignment);
