@@ -123,10 +123,13 @@ VOX_INLINE vox_pair vox_channel_sums(const vox_norm_job *job, int c, int squared
     return vox_add_lanes(sums);
 }
 
+VOX_INLINE int vox_sums_parameters(const vox_norm_job *job) {
+    return job->backward && job->operand[VOX_DPARAMETERS].dtype;
+}
+
 /* A task for each set, and then one for each channel's parameters. */
 VOX_INLINE long long vox_norm_task_count(const vox_norm_job *job) {
-    return vox_set_count(job) +
-           (job->backward && job->operand[VOX_DPARAMETERS].dtype ? job->size[1] : 0);
+    return vox_set_count(job) + (vox_sums_parameters(job) ? job->size[1] : 0);
 }
 
 VOX_INLINE void vox_norm_reference(const vox_norm_job *job, long long task) {

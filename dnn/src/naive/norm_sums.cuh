@@ -19,10 +19,6 @@ VOX_INLINE int vox_sums_sets(const vox_norm_job *job) {
     return !job->frozen && !vox_is_by_voxel(job);
 }
 
-VOX_INLINE int vox_sums_parameters(const vox_norm_job *job) {
-    return job->backward && job->operand[VOX_DPARAMETERS].dtype;
-}
-
 VOX_INLINE vox_pair *vox_partial_at(const vox_norm_job *job, const vox_norm_sums *sums, int n,
                                     int c) {
     return sums->partial + ((long long)n * job->size[1] + c) * sums->chunks;
@@ -102,7 +98,7 @@ VOX_INLINE void vox_finish_sums(const vox_norm_job *job, const vox_norm_sums *su
 VOX_INLINE vox_statistics vox_set_statistics(const vox_norm_job *job, const vox_norm_sums *sums,
                                              int n, int c) {
     if (job->backward || job->frozen) return vox_given_statistics(job, n, c, 0);
-    const vox_pair own = sums->by_set[vox_set_of(job, n, c, 0)];
+    const vox_pair own = sums->by_set[vox_set_of(job, n, c)];
     const vox_statistics s = {own.first, own.second};
     return s;
 }

@@ -12,8 +12,7 @@ vox_norm_cut vox_cut_norm(const vox_cpu *cpu, const vox_problem *problem) {
     const vox_norm_job *job = &cut.job;
     const int64_t c = job->size[1], line = job->size[4];
     const bool by_voxel = vox_is_by_voxel(job);
-    cut.channels_across =
-        vox_norm_is_channels_last(job, VOX_X) && c >= vox_min(FEWEST_ACROSS, line);
+    cut.channels_across = vox_norm_is_channels_last(job) && c >= vox_min(FEWEST_ACROSS, line);
     if (cut.channels_across) {
         cut.block = (int)vox_min(c, by_voxel ? VOX_NORM_SIDE : WIDEST_FOR_CHANNELS);
         cut.piece = (int)vox_min(line, VOX_NORM_TILE / vox_round_up(cut.block, WIDEST_VECTOR));

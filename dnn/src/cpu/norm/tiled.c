@@ -97,7 +97,7 @@ static void write_chunk(const void *context, int64_t task, int slot) {
     const int64_t chunk = start_on_block(w, cut, block_tasks(cut) - 1 - task);
     load_set_statistics(w);
     for (int i = 0; job->backward && !job->frozen && i < w->box.channels; i++) {
-        const vox_pair means = cut->sums.by_set[vox_set_of(job, w->box.n, w->box.c + i, 0)];
+        const vox_pair means = cut->sums.by_set[vox_set_of(job, w->box.n, w->box.c + i)];
         vox_set_real(w, &w->gradient_mean, i, means.first);
         vox_set_real(w, &w->product_mean, i, means.second);
     }

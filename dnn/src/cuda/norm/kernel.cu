@@ -106,7 +106,7 @@ NORM_KERNEL(norm_write) {
     if (own.steps <= 0) return;
     terms t = terms_at(arg, own.at);
     if (BACKWARD && !FROZEN) EACH(c, CHANNELS) {
-            const vox_pair means = arg.sums.by_set[vox_set_of(&arg.job, own.at.n, own.at.c + c, 0)];
+            const vox_pair means = arg.sums.by_set[vox_set_of(&arg.job, own.at.n, own.at.c + c)];
             t.gradient_mean[c] = (sum_t)means.first, t.product_mean[c] = (sum_t)means.second;
         }
     for (int step = 0; step < own.steps; step += AHEAD) {

@@ -79,7 +79,7 @@ static tiling tiling_of(const vox_device *device, const vox_problem *problem) {
     const vox_norm_job *job = &a->job;
     norm_shape *s = &t.shape;
     *s = accesses_of(job, problem);
-    s->channels_last = vox_norm_is_channels_last(job, VOX_X);
+    s->channels_last = vox_norm_is_channels_last(job);
     s->is_one_line = job->size[2] == 1 && job->size[3] == 1;
     s->channel_lanes = channel_lanes_of(job, s);
     a->blocks = (int)vox_ceil_div(job->size[1], (int64_t)s->channel_lanes * s->channels);

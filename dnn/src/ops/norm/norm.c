@@ -88,8 +88,8 @@ void vox_norm_bind(vox_norm_job *job, void *const operand[VOX_ROLES]) {
     for (int role = 0; role < VOX_ROLES; role++) job->operand[role].data = operand[role];
 }
 
-bool vox_norm_is_channels_last(const vox_norm_job *job, vox_role role) {
-    const long long *stride = job->operand[role].stride;
+bool vox_norm_is_channels_last(const vox_norm_job *job) {
+    const long long *stride = job->operand[VOX_X].stride;
     return job->size[1] > 1 && (job->size[4] == 1 || llabs(stride[1]) < llabs(stride[4]));
 }
 

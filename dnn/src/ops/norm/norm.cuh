@@ -66,9 +66,9 @@ VOX_INLINE long long vox_set_count(const vox_norm_job *job) {
     return vox_sample_sets(job) * (job->kind == VOX_BATCH_NORM ? 1 : job->size[0]);
 }
 
-VOX_INLINE long long vox_set_of(const vox_norm_job *job, int n, int c, long long position) {
-    return vox_sample_sets(job) * (job->kind == VOX_BATCH_NORM ? 0 : n) +
-           (vox_is_by_voxel(job) ? position : c / job->set_channels);
+/* A channel's set. Not for sets of one voxel. */
+VOX_INLINE long long vox_set_of(const vox_norm_job *job, int n, int c) {
+    return vox_sample_sets(job) * (job->kind == VOX_BATCH_NORM ? 0 : n) + c / job->set_channels;
 }
 
 VOX_INLINE vox_box vox_channel_box(const vox_norm_job *job, int c) {

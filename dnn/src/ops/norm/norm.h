@@ -15,8 +15,8 @@ vox_norm_job vox_norm_job_of(const vox_problem *problem);
 /* Sets the views' pointers from operands by role. */
 void vox_norm_bind(vox_norm_job *job, void *const operand[VOX_ROLES]);
 
-/* True if the channels are the operand's finest axis. */
-bool vox_norm_is_channels_last(const vox_norm_job *job, vox_role role);
+/* True if the channels are x's finest axis. */
+bool vox_norm_is_channels_last(const vox_norm_job *job);
 
 /* Those of an algorithm whose order of sums follows from the problem alone. */
 static inline uint32_t vox_norm_attributes(const vox_problem *problem) {
